@@ -1,0 +1,1 @@
+"""Speed, fault and soak runs: `python -m benchmarks NAME`."""

@@ -1,0 +1,1 @@
+"""State and a model in, a list out."""

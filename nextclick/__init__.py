@@ -1,0 +1,1 @@
+"""What people touch: settings, the command line, worker wiring and the local stack."""

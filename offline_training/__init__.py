@@ -1,0 +1,1 @@
+"""Logs in, a model version out."""

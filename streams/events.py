@@ -1,0 +1,39 @@
+"""The column batch in which events travel, from a topic or a file to the engine."""
+
+from enum import IntEnum
+from typing import TypeAlias
+
+import pyarrow as pa
+
+MAX_ID_BYTES = 1024  # of a visitor, an item or an event
+MAX_TYPE_BYTES = 128
+MAX_QUERY_BYTES = 1024
+
+
+class Kind(IntEnum):
+    """What a row is. Rows that are not clicks travel too, so that each outcome is counted once."""
+
+    CLICK = 0
+    RETIMED_CLICK = 1  # its time lay in the future, and was replaced by the worker's clock
+    IGNORED = 2
+    REJECTED = 3  # `event_type` holds the reason's code, and `query` the cause in words
+    TICK = 4  # the stream clock has reached `timestamp`: close this visitor's idle sessions
+
+
+# No column holds nulls: absent text is "", and an absent value is NaN.
+EVENT_SCHEMA = pa.schema(
+    [
+        ("kind", pa.uint8()),
+        ("user_id", pa.string()),
+        ("item_id", pa.string()),
+        ("event_type", pa.string()),
+        ("timestamp", pa.int64()),  # epoch milliseconds
+        ("event_id", pa.string()),
+        ("query", pa.string()),
+        ("value", pa.float32()),
+        ("record", pa.int64()),  # the record it came from: a Kafka offset, or a file's data row from 0
+        ("index", pa.int32()),  # its place among that record's events
+    ]
+)
+
+EventBatch: TypeAlias = pa.RecordBatch  # of EVENT_SCHEMA
