@@ -31,6 +31,12 @@ def texts_of(column: pa.Array | Sequence[str] | Sequence[bytes]) -> Texts:
     return Texts(read_only(data or b"", np.uint8), bounds)
 
 
+def unpack(texts: Texts) -> list[bytes]:
+    buffers = [None, pa.py_buffer(texts.offsets), pa.py_buffer(texts.data)]
+    values: list[bytes] = pa.Array.from_buffers(pa.binary(), len(texts.offsets) - 1, buffers).to_pylist()
+    return values
+
+
 @kernel
 def mix(key: int) -> int:
     """Spread each bit of `key` over all 64 (the SplitMix64 finaliser)."""

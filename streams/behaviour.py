@@ -1,0 +1,225 @@
+"""Apply a batch of events to its visitors' states, row by row: sessions, windows and expiry."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streams import sessions
+from streams.errors import NextclickError
+from streams.events import EventBatch, Kind
+from streams.histories import (
+    MAX_EVENT_OVERHEAD,
+    MAX_HEADER,
+    NOT_CUT,
+    STATE_FORMAT,
+    VISITOR,
+    Histories,
+    count_events,
+    event_at,
+    read_state,
+    write_state,
+)
+from streams.kernels import Bytes, Floats, Ints, Longs, Record, Records, kernel
+from streams.sessions import SUMMARY, Summaries
+from streams.settings import BehaviourSettings, milliseconds
+from streams.texts import NO_KEY, Texts, key_of, keys_of, texts_of, unpack
+from streams.views import EVENT, MAX_KEPT, VIEW, Views
+
+_TICK = int(Kind.TICK)
+
+
+class Visitors(NamedTuple):
+    """The distinct visitors of a batch in order of first appearance, and each row's number among them."""
+
+    ids: pa.StringArray
+    of_row: Ints
+
+
+def visitors_of(batch: EventBatch) -> Visitors:
+    encoded = batch["user_id"].dictionary_encode()
+    return Visitors(encoded.dictionary, encoded.indices.to_numpy())
+
+
+class Applied(NamedTuple):
+    """What a batch did. A click with no view was a duplicate."""
+
+    views: Views
+    summaries: Summaries
+    states: list[bytes]  # by visitor; empty if there is nothing to keep
+    due_ms: Longs  # by visitor: when to send them a tick, or NOTHING_DUE
+
+
+class _Rules(NamedTuple):
+    gap_ms: int
+    window_ms: int
+    expiry_ms: int
+
+
+class _Rows(NamedTuple):
+    kind: Bytes
+    visitor: Ints
+    time_ms: Longs
+    value: Floats
+    event_id: Longs
+
+
+@kernel
+def _open(histories: Histories, rows: _Rows, bounds: Ints) -> None:
+    """Fill the event table: row i at slot i, then the states. `bounds` delimits `histories.text`."""
+    visitors, count, text = len(histories.visitors), len(rows.kind), histories.text
+    slot = count
+    for number in range(visitors):
+        visitor = histories.visitors[number]
+        visitor.size, visitor.cut_start_ms = 0, NOT_CUT
+        if bounds[number] < bounds[number + 1]:
+            read_state(histories, visitor, bounds[number], slot)
+            slot += visitor.size
+    for row in range(count):
+        event = histories.events[row]
+        item, type_, query = visitors + row, visitors + count + row, visitors + 2 * count + row
+        event.item_at, event.item_size = bounds[item], bounds[item + 1] - bounds[item]
+        event.type_at, event.type_size = bounds[type_], bounds[type_ + 1] - bounds[type_]
+        event.query_at, event.query_size = bounds[query], bounds[query + 1] - bounds[query]
+        event.item = key_of(text, bounds[item], bounds[item + 1])
+        event.type = key_of(text, bounds[type_], bounds[type_ + 1])
+        event.time_ms, event.value, event.event_id = rows.time_ms[row], rows.value[row], rows.event_id[row]
+        event.summarised, event.revision = False, 0
+
+
+@kernel
+def _is_duplicate(histories: Histories, visitor: Record, event_id: int) -> bool:
+    if event_id != NO_KEY:
+        for place in range(visitor.size):
+            if event_at(histories, visitor, place).event_id == event_id:
+                return True
+    return False
+
+
+@kernel
+def _insert(histories: Histories, visitor: Record, row: int, rules: _Rules, out: Summaries) -> None:
+    """Give the row's event its place by time, after those that tie with it."""
+    time_ms = histories.events[row].time_ms
+    if visitor.size:
+        early_ms = event_at(histories, visitor, 0).time_ms - time_ms
+        if early_ms > rules.expiry_ms or (early_ms > 0 and visitor.size == MAX_KEPT):
+            return  # it would be forgotten by now, had it come in order
+        idle_ms = time_ms - event_at(histories, visitor, visitor.size - 1).time_ms
+        if idle_ms > min(rules.gap_ms, rules.expiry_ms):
+            sessions.close_sessions(histories, visitor, sessions.END_OF_TIME, rules.gap_ms, row, out)
+        if idle_ms > rules.expiry_ms:
+            visitor.size, visitor.cut_start_ms = 0, NOT_CUT
+    place = visitor.size
+    while place > 0 and event_at(histories, visitor, place - 1).time_ms > time_ms:
+        histories.order[visitor.at + place] = histories.order[visitor.at + place - 1]
+        place -= 1
+    histories.order[visitor.at + place] = row
+    visitor.size += 1
+    if visitor.size > MAX_KEPT:
+        sessions.drop_oldest(histories, visitor, rules.gap_ms, row, out)
+
+
+@kernel
+def _describe(histories: Histories, visitor: Record, rules: _Rules, view: Record, kept: Ints) -> None:
+    """Fill `view`, whose `start` is set, from the visitor as they are now."""
+    view.user, view.end = visitor.key, view.start + visitor.size
+    for place in range(visitor.size):
+        kept[view.start + place] = histories.order[visitor.at + place]
+    first = sessions.session_first(histories, visitor, rules.gap_ms)
+    view.session_start_ms = sessions.start_ms(histories, visitor, first)
+    view.session_events = visitor.size - first
+    first = visitor.size - 1
+    edge_ms = event_at(histories, visitor, first).time_ms - rules.window_ms
+    while first > 0 and event_at(histories, visitor, first - 1).time_ms > edge_ms:
+        first -= 1
+    view.window_events = visitor.size - first
+
+
+@kernel
+def _apply(histories: Histories, rows: _Rows, rules: _Rules, views: Views, summaries: Summaries) -> int:
+    """Apply the rows in order, and return how many were accepted."""
+    accepted = start = 0
+    for row in range(len(rows.kind)):
+        visitor = histories.visitors[rows.visitor[row]]
+        if rows.kind[row] == _TICK:
+            sessions.close_sessions(histories, visitor, rows.time_ms[row], rules.gap_ms, row, summaries)
+        elif not _is_duplicate(histories, visitor, rows.event_id[row]):
+            _insert(histories, visitor, row, rules, summaries)
+            view = views.rows[accepted]
+            view.row, view.event, view.start = row, row, start
+            _describe(histories, visitor, rules, view, views.kept)
+            accepted, start = accepted + 1, view.end
+    return accepted
+
+
+@kernel
+def _close(histories: Histories, gap_ms: int, states: Texts, due_ms: Longs) -> None:
+    states.offsets[0] = 0
+    for number in range(len(due_ms)):
+        visitor = histories.visitors[number]
+        states.offsets[number + 1] = write_state(histories, visitor, states.data, states.offsets[number])
+        due_ms[number] = sessions.due_ms(histories, visitor, gap_ms)
+
+
+@kernel
+def _text_bytes(events: Records) -> int:
+    total = 0
+    for event in events:
+        total += event.item_size + event.type_size + event.query_size
+    return total
+
+
+class Behaviour:
+    """The rules of sessions and windows. It keeps nothing: states go in with a batch and come out changed."""
+
+    def __init__(self, settings: BehaviourSettings) -> None:
+        self._rules = _Rules(
+            *map(milliseconds, (settings.session_gap, settings.window, settings.visitor_expiry))
+        )
+
+    def apply(self, batch: EventBatch, visitors: Visitors, states: Sequence[bytes]) -> Applied:
+        """Apply a batch of clicks and ticks to `states`, one for each visitor and empty for a new one."""
+        rows = _Rows(
+            batch["kind"].to_numpy(),
+            visitors.of_row,
+            batch["timestamp"].to_numpy(),
+            batch["value"].to_numpy(),
+            keys_of(texts_of(batch["event_id"])),
+        )
+        histories, room = _open_histories(batch, rows, visitors, states)
+        most_copied = int(room[rows.visitor].sum())  # a row shows, or summarises, each kept event once
+        views = Views(np.empty(len(batch), VIEW), np.empty(most_copied, np.int32), *histories[2:])
+        summaries = Summaries(
+            np.empty(len(histories.events) + 1, SUMMARY),
+            np.empty(most_copied, np.int32),
+            np.empty(2 * len(histories.events), np.int64),
+            np.zeros(1, np.int64),
+        )
+        summaries.rows[0] = 0
+        accepted = _apply(histories, rows, self._rules, views, summaries)
+
+        size = _text_bytes(histories.events) + MAX_EVENT_OVERHEAD * len(histories.events)
+        changed = Texts(np.empty(size + MAX_HEADER * len(room), np.uint8), np.empty(len(room) + 1, np.int32))
+        due_ms = np.empty(len(room), np.int64)
+        _close(histories, self._rules.gap_ms, changed, due_ms)
+        return Applied(views._replace(rows=views.rows[:accepted]), summaries, unpack(changed), due_ms)
+
+
+def _open_histories(
+    batch: EventBatch, rows: _Rows, visitors: Visitors, states: Sequence[bytes]
+) -> tuple[Histories, Longs]:
+    """Return the batch's working tables, and the most events each visitor can come to hold in them."""
+    columns = (batch[name].view(pa.binary()) for name in ("item_id", "event_type", "query"))
+    text = texts_of(pa.concat_arrays([pa.array(states, pa.binary()), *columns]))
+    sizes = np.empty(len(states), np.int64)
+    if (found := count_events(text, sizes)) != STATE_FORMAT:
+        raise NextclickError(f"a visitor's state has format {found}, from a newer release; upgrade nextclick")
+    room = np.minimum(sizes + np.bincount(rows.visitor, minlength=len(states)), MAX_KEPT + 1)
+    table = np.empty(len(states), VISITOR)
+    table["key"] = keys_of(texts_of(visitors.ids))
+    table["at"] = np.cumsum(room) - room
+    events = np.empty(len(batch) + sizes.sum(), EVENT)
+    histories = Histories(table, np.empty(room.sum(), np.int32), events, text.data)
+    _open(histories, rows, text.offsets)
+    return histories, room
