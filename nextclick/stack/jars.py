@@ -1,10 +1,11 @@
 """Kafka's own jars, fetched with Maven."""
 
 import os
+import ssl
 from pathlib import Path
 
 from nextclick.stack import programs
-from nextclick.stack.cache import fetch_once
+from nextclick.stack.cache import cache_folder, fetch_once
 from nextclick.stack.workspace import Workspace
 
 KAFKA_VERSION = "4.3.2"
@@ -29,6 +30,8 @@ def _download(java: Path, target: Path) -> None:
     env["PATH"] = os.pathsep.join([str(java.parent), *os.get_exec_path()])
     maven = programs.find(programs.MAVEN, env)
     with Workspace() as workspace:
+        if java.is_relative_to(cache_folder()):
+            env["MAVEN_OPTS"] = f"{_trust_system_authorities(java, workspace)} {env.get('MAVEN_OPTS', '')}"
         (workspace.folder / "pom.xml").write_text(_pom())
         options = [
             "-DincludeScope=runtime",
@@ -41,6 +44,18 @@ def _download(java: Path, target: Path) -> None:
             way_out="check the network, or name a proxy or mirror in ~/.m2/settings.xml",
             env=env,
         )
+
+
+def _trust_system_authorities(java: Path, workspace: Workspace) -> str:
+    """The JVM option for it. conda-forge's JDK knows public authorities only, and not a company proxy's."""
+    authorities = ssl.create_default_context().get_ca_certs(binary_form=True)
+    (workspace.folder / "system.pem").write_text("".join(map(ssl.DER_cert_to_PEM_cert, authorities)))
+    workspace.run(
+        "Java's certificate import",
+        [java, Path(__file__).with_name("Truststore.java"), "system.pem", "trusted.jks"],
+        way_out="put java 17 or newer on PATH",
+    )
+    return "-Djavax.net.ssl.trustStore=trusted.jks"
 
 
 def _pom() -> str:

@@ -14,7 +14,9 @@ from streams.errors import NextclickError
 Command = Sequence[str | Path]
 
 LOG_TAIL_LINES = 200
-COMPLAINT = re.compile(r"\b(ERROR|FATAL)\b|^(Caused by:|Error|Exception)|(Exception|Error):|[Ff]ailed|Can't")
+COMPLAINT = re.compile(
+    r"\b(ERROR|FATAL)\b|^(Caused by:|Error|Exception)|(Exception|Error):|[Ff]ailed|Can't|Could not"
+)
 
 
 class Workspace:
@@ -72,6 +74,8 @@ class Workspace:
 
 def cause_in(log: str) -> str:
     """The deepest cause in a Java trace, else the first complaint near the end, else the last line."""
+    # Maven ends a line with a colon and gives the reason on the next.
+    log = re.sub(r":\n\[ERROR\]\s+", ": ", log)
     lines = [line.strip() for line in log.splitlines()[-LOG_TAIL_LINES:] if line.strip()]
     causes = [line for line in lines if line.startswith("Caused by:")]
     complaints = [line for line in lines if COMPLAINT.search(line)]
