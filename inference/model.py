@@ -1,0 +1,95 @@
+"""A trained model: its arrays, and what is known of its training."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, get_type_hints
+
+import numpy as np
+
+from inference.factors import Feedback, Intent, Taste
+from inference.hmm import Hmm
+from streams.kernels import Floats, Ints, Longs
+from streams.texts import Texts, read_only, texts_of
+
+VERSION_PATTERN = r"\d{8}T\d{6}-[0-9a-f]{4}"
+
+
+class Candidates(NamedTuple):
+    """Items worth scoring, best first. A row of `neighbours` that runs out ends in -1."""
+
+    neighbours: Ints  # (items, n): likely to follow each item
+    state_items: Ints  # (states, n): likely in each interest
+    popular: Ints  # (items,)
+    popularity: Floats  # (items,), by item: its share of recent events
+
+
+class Parameters(NamedTuple):
+    """What kernels score with. Items are numbered by their place in `Model.item_ids`."""
+
+    hmm: Hmm
+    intent: Intent
+    taste: Taste
+    feedback: Feedback
+    candidates: Candidates
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a model was trained on, and how."""
+
+    events: int
+    first_ms: int
+    last_ms: int
+    settings: dict[str, Any]
+    curves: dict[str, list[float]]  # each part's loss or log-likelihood, round by round
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    version: str
+    item_ids: Texts
+    visitor_keys: Longs  # of the rows of `Taste.visitors`
+    parameters: Parameters
+    provenance: Provenance
+
+
+def new_version() -> str:
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(2)}"
+
+
+def tensors_of(model: Model) -> dict[str, np.ndarray]:
+    """Name each of the model's arrays, as in `hmm.initial`."""
+    groups = {"item_ids": model.item_ids, **model.parameters._asdict()}
+    named = {f"{group}.{name}": array for group in groups for name, array in groups[group]._asdict().items()}
+    return {"visitor_keys": model.visitor_keys, **named}
+
+
+def model_of(version: str, tensors: Mapping[str, np.ndarray], provenance: Provenance) -> Model:
+    """Undo `tensors_of`. A missing array is a KeyError."""
+    groups = {
+        group: kind(*(tensors[f"{group}.{name}"] for name in kind._fields))
+        for group, kind in get_type_hints(Parameters).items()
+    }
+    item_ids = Texts(
+        read_only(tensors["item_ids.data"].data, np.uint8),
+        read_only(tensors["item_ids.offsets"].data, np.int32),
+    )
+    return Model(version, item_ids, tensors["visitor_keys"], Parameters(**groups), provenance)
+
+
+def blank_model() -> Model:
+    """Return a model that knows no item and no visitor, to rank with until one is trained."""
+
+    def ones(*shape: int) -> Floats:
+        return np.ones(shape, np.float32)
+
+    parameters = Parameters(
+        Hmm(ones(1), ones(1, 1), ones(0, 1)),
+        Intent(ones(0, 1), ones(0, 1), ones(0)),
+        Taste(ones(0, 1), ones(0, 1), ones(1, 1)),
+        Feedback(np.empty(0, np.int64), ones(0), ones(0)),
+        Candidates(np.empty((0, 0), np.int32), np.empty((1, 0), np.int32), np.empty(0, np.int32), ones(0)),
+    )
+    return Model("", texts_of([]), np.empty(0, np.int64), parameters, Provenance(0, 0, 0, {}, {}))

@@ -1,0 +1,69 @@
+"""A visitor in a model's terms: what the shortlist and the scorer know of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.factors import CONTEXT_EVENTS, fold_in_intent, fold_in_taste, strength_of
+from inference.interests import Interests, forecast_interest
+from inference.model import Model, Parameters
+from inference.vectors import copy
+from streams.kernels import Floats, Ints, Record, kernel
+from streams.lookup import Lookup, find, lookup_of
+from streams.texts import keys_of
+from streams.views import Views
+
+RECENT_EVENTS = 24
+
+
+class Vocabulary(NamedTuple):
+    """From keys to a model's rows."""
+
+    items: Lookup
+    visitors: Lookup
+
+
+class Visitor(NamedTuple):
+    """Refilled for each view."""
+
+    recent: Ints  # (RECENT_EVENTS,): ends in the items of the newest events, oldest first; -1 if unknown
+    forecast: Floats  # (states,)
+    intent: Floats  # (intent factors,)
+    taste: Floats  # (taste factors,)
+    weights: Floats  # (RECENT_EVENTS,), working space
+    mean: Floats  # (taste factors,), working space
+
+
+def vocabulary_of(model: Model) -> Vocabulary:
+    return Vocabulary(lookup_of(keys_of(model.item_ids)), lookup_of(model.visitor_keys))
+
+
+def new_visitor(parameters: Parameters) -> Visitor:
+    states, taste_factors = len(parameters.hmm.initial), len(parameters.taste.projection)
+    sizes = (states, parameters.intent.contexts.shape[1], taste_factors, RECENT_EVENTS, taste_factors)
+    return Visitor(np.empty(RECENT_EVENTS, np.int32), *(np.empty(size, np.float32) for size in sizes))
+
+
+@kernel
+def describe(
+    model: Parameters, vocabulary: Vocabulary, interests: Interests, views: Views, view: Record, out: Visitor
+) -> None:
+    """Fill `out` from one view."""
+    events = views.kept[max(view.start, view.end - RECENT_EVENTS) : view.end]
+    out.recent[:] = -1
+    items = out.recent[RECENT_EVENTS - len(events) :]
+    for i in range(len(events)):
+        items[i] = find(vocabulary.items, views.events[events[i]].item)
+
+    forecast_interest(model.hmm, interests, vocabulary.items, views, view, out.forecast)
+    window = items[len(items) - min(view.window_events, CONTEXT_EVENTS) :]
+    fold_in_intent(model.intent, window, out.weights, out.intent)
+
+    trained = find(vocabulary.visitors, view.user)
+    if trained >= 0:
+        copy(out.taste, model.taste.visitors[trained])
+        return
+    for i in range(len(events)):
+        event = views.events[events[i]]
+        out.weights[i] = strength_of(model.feedback, event.type, event.value)
+    fold_in_taste(model.taste, items, out.weights, out.mean, out.taste)

@@ -1,0 +1,53 @@
+"""Settings of training. Nothing heavy is imported here: `--help` loads this module."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from streams.settings import FROM_PAIRS, SettingsGroup
+
+USUAL_WEIGHTS = {
+    **dict.fromkeys(("view", "click", "pv"), 1.0),
+    **dict.fromkeys(("like", "fav", "favorite", "favourite", "bookmark", "wishlist", "share"), 2.0),
+    **dict.fromkeys(("cart", "addtocart", "add_to_cart"), 3.0),
+    **dict.fromkeys(("purchase", "buy", "order", "transaction"), 5.0),
+    **dict.fromkeys(("remove_from_cart", "dislike"), 0.0),
+}
+
+
+def _over_usual(weights: dict[str, float]) -> dict[str, float]:
+    return USUAL_WEIGHTS | {name.strip().lower(): weight for name, weight in weights.items()}
+
+
+EventWeights = Annotated[
+    dict[str, Annotated[float, Field(ge=0, le=1000)]], FROM_PAIRS, AfterValidator(_over_usual)
+]
+
+
+class TrainingSettings(SettingsGroup):
+    seed: int = Field(default=0, ge=0)
+    """The same log, settings and seed give the same model, on any number of threads."""
+    training_threads: int = Field(default=0, ge=0, le=1024)
+    """Threads to train on; 0 means one for each core."""
+    max_items: int = Field(default=1_000_000, ge=1)
+    """The model knows at most this many items, the most frequent."""
+    hmm_states: int = Field(default=64, ge=1, le=1024)
+    """Interests that the HMM tells apart; at most one for each item."""
+    hmm_rounds: int = Field(default=15, ge=1)
+    """Most rounds of Baum-Welch; it stops sooner once the likelihood levels off."""
+    hmm_sequence_events: int = Field(default=100, ge=2)
+    """The HMM trains on the last so many events of each session."""
+    intent_factors: int = Field(default=64, ge=1, le=1024)
+    """Factors of the model that predicts the next item from the window."""
+    taste_factors: int = Field(default=32, ge=1, le=1024)
+    """Factors of the model of each visitor's long-term taste."""
+    mf_epochs: int = Field(default=10, ge=1)
+    """Passes of SGD over the log, for both factor models."""
+    feedback: Literal["implicit", "explicit"] = "implicit"
+    """Learn taste from the events themselves, or from the ratings in their value field."""
+    negative_ratio: float = Field(default=4, gt=0, le=100)
+    """Items drawn as negatives for each item of a visitor's, with implicit feedback."""
+    negative_sampling: Literal["uniform", "popularity"] = "uniform"
+    """How those negatives are drawn."""
+    event_weights: EventWeights = USUAL_WEIGHTS
+    """What event types say of taste, as in cart=3,purchase=5; adds to the usual ones, and others weigh 1."""

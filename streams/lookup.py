@@ -1,0 +1,43 @@
+"""A hash table from keys (see `streams.texts`) to their places in an array, for kernels."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from streams.kernels import Longs, kernel
+
+ABSENT = -1
+
+# (slots, 2): a key and its place. The slots number a power of two, and at most half are taken.
+Lookup: TypeAlias = Longs
+
+
+@kernel
+def _slot_of(lookup: Lookup, key: int) -> int:
+    mask = len(lookup) - 1
+    slot = key & mask
+    while lookup[slot, 1] != ABSENT and lookup[slot, 0] != key:
+        slot = (slot + 1) & mask
+    return slot
+
+
+@kernel
+def find(lookup: Lookup, key: int) -> int:
+    """Return the place of `key`, or ABSENT."""
+    return int(lookup[_slot_of(lookup, key), 1])
+
+
+@kernel
+def _fill(lookup: Lookup, keys: Longs) -> None:
+    lookup[:] = ABSENT
+    for place in range(len(keys)):
+        slot = _slot_of(lookup, keys[place])
+        lookup[slot, 0] = keys[place]
+        lookup[slot, 1] = place
+
+
+def lookup_of(keys: Longs) -> Lookup:
+    """Index distinct keys."""
+    lookup = np.empty((1 << (2 * len(keys)).bit_length(), 2), np.int64)
+    _fill(lookup, keys)
+    return lookup
