@@ -33,6 +33,8 @@ SETTINGS = {
 JVM_FLAGS = [
     "-Xms256m",
     "-Xmx768m",
+    # On two cores, the optimising compiler and a concurrent collector cost more CPU than they save.
+    "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC",
     "-XX:+ExitOnOutOfMemoryError",
     # These two keep the JVM's own files inside the workspace.
