@@ -1,41 +1,62 @@
-"""The `hmm_mf` scorer: a mixture, with fixed weights, of each source's probability of the next item."""
+"""The `hmm_mf` scorer: a mixture of each source's probability of the next item."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from inference.factors import intent_logit
-from inference.model import Parameters
+from inference.model import USUAL_RETURN_SHARE, Habits, Parameters
 from inference.shortlist import Shortlist
 from inference.vectors import dot, softmax
 from inference.visitor import Visitor
 from streams.kernels import Floats, kernel
 
-REASONS = ("recently_seen", "often_next", "current_interest", "long_term_taste", "popular")
+REASONS = ("recently_seen", "often_next", "likely_interest", "long_term_taste", "popular")
 _RECENT, _INTENT, _HMM, _TASTE, _POPULAR = range(len(REASONS))
-WEIGHTS = (0.25, 0.45, 0.2, 0.05, 0.05)  # by reason; they sum to 1
+WEIGHTS = (0.5, 0.55, 0.2, 0.05, 0.2)  # by reason, where visitors return to items as often as usual
 
 TASTE_SHARPNESS = 4.0  # from a predicted label to a logit
 _NEVER = -1e30  # the logit of an item that the model does not know
 
 
 class Blend(NamedTuple):
-    """The scores of a shortlist, by place."""
+    """The weights of the sources, and the scores of a shortlist by place."""
 
+    weights: Floats  # (2, reasons): for an item that is new to the visitor, and for a recent one
     sources: Floats  # (reasons, places): each source's probability
     scores: Floats  # (places,)
 
 
-def new_blend(shortlist: Shortlist) -> Blend:
-    places = len(shortlist.items)
-    return Blend(np.empty((len(REASONS), places), np.float32), np.empty(places, np.float32))
+def new_blend(habits: Habits, shortlist: Shortlist) -> Blend:
+    """Where visitors seldom return to an item, recency counts for less and recent items are marked down."""
+    returning = habits.return_share[0] / USUAL_RETURN_SHARE
+    for_new = np.array(WEIGHTS, np.float32)
+    for_recent = for_new * min(returning, 1)
+    for_new[_RECENT] = for_recent[_RECENT] = WEIGHTS[_RECENT] * returning
+    weights, places = np.stack([for_new, for_recent]) / for_new.sum(), len(shortlist.items)
+    return Blend(weights, np.empty((len(REASONS), places), np.float32), np.empty(places, np.float32))
+
+
+@kernel
+def _to_probabilities(logits: Floats, vector: Floats, any_known: bool) -> None:
+    """A factor model has no say if it knows none of the visitor's items, or none of the shortlist's."""
+    if any_known and dot(vector, vector) > 0:
+        softmax(logits)
+    else:
+        logits[:] = 0
+
+
+@kernel
+def _part(blend: Blend, source: int, place: int) -> float:
+    recent = int(blend.sources[_RECENT, place] > 0)
+    return blend.weights[recent, source] * blend.sources[source, place]  # type: ignore[no-any-return]
 
 
 @kernel
 def score(model: Parameters, visitor: Visitor, shortlist: Shortlist, out: Blend) -> None:
-    """scores = WEIGHTS · sources. The factor models' probabilities are softmaxes over the shortlist."""
+    """scores = weights · sources. The factor models' probabilities are softmaxes over the shortlist."""
     size, sources = shortlist.size[0], out.sources
-    known = False
+    any_known = False
     for place in range(size):
         item = shortlist.items[place]
         sources[_RECENT, place] = shortlist.recency[place]
@@ -43,29 +64,25 @@ def score(model: Parameters, visitor: Visitor, shortlist: Shortlist, out: Blend)
             sources[_INTENT, place] = sources[_TASTE, place] = _NEVER
             sources[_HMM, place] = sources[_POPULAR, place] = 0
             continue
-        known = True
+        any_known = True
         sources[_INTENT, place] = intent_logit(model.intent, visitor.intent, item)
         sources[_TASTE, place] = dot(visitor.taste, model.taste.items[item]) * TASTE_SHARPNESS
         sources[_HMM, place] = dot(visitor.forecast, model.hmm.emissions[item])
         sources[_POPULAR, place] = model.candidates.popularity[item]
-    for source in (_INTENT, _TASTE):
-        if known:
-            softmax(sources[source, :size])
-        else:
-            sources[source, :size] = 0
+    _to_probabilities(sources[_INTENT, :size], visitor.intent, any_known)
+    _to_probabilities(sources[_TASTE, :size], visitor.taste, any_known)
     for place in range(size):
         total = 0.0
-        for source in range(len(WEIGHTS)):
-            total += WEIGHTS[source] * sources[source, place]
+        for source in range(len(REASONS)):
+            total += _part(out, source, place)
         out.scores[place] = min(total, 1.0)
 
 
 @kernel
 def reason_of(blend: Blend, place: int) -> int:
     """Return the source that gave most to a place's score."""
-    reason, most = 0, 0.0
-    for source in range(len(WEIGHTS)):
-        part = WEIGHTS[source] * blend.sources[source, place]
-        if part > most:
-            reason, most = source, part
+    reason = 0
+    for source in range(1, len(REASONS)):
+        if _part(blend, source, place) > _part(blend, reason, place):
+            reason = source
     return reason

@@ -14,6 +14,7 @@ from streams.kernels import Floats, Ints, Longs
 from streams.texts import Texts, read_only, texts_of
 
 VERSION_PATTERN = r"\d{8}T\d{6}-[0-9a-f]{4}"
+USUAL_RETURN_SHARE = 0.2
 
 
 class Candidates(NamedTuple):
@@ -25,6 +26,10 @@ class Candidates(NamedTuple):
     popularity: Floats  # (items,), by item: its share of recent events
 
 
+class Habits(NamedTuple):
+    return_share: Floats  # (1,): of the moves to another item, those to one of the visitor's recent items
+
+
 class Parameters(NamedTuple):
     """What kernels score with. Items are numbered by their place in `Model.item_ids`."""
 
@@ -33,6 +38,7 @@ class Parameters(NamedTuple):
     taste: Taste
     feedback: Feedback
     candidates: Candidates
+    habits: Habits
 
 
 @dataclass(frozen=True)
@@ -91,5 +97,6 @@ def blank_model() -> Model:
         Taste(ones(0, 1), ones(0, 1), ones(1, 1)),
         Feedback(np.empty(0, np.int64), ones(0), ones(0)),
         Candidates(np.empty((0, 0), np.int32), np.empty((1, 0), np.int32), np.empty(0, np.int32), ones(0)),
+        Habits(ones(1) * USUAL_RETURN_SHARE),
     )
     return Model("", texts_of([]), np.empty(0, np.int64), parameters, Provenance(0, 0, 0, {}, {}))

@@ -44,7 +44,8 @@ class Ranker:
         self._vocabulary = vocabulary_of(self._model)
         parameters, shortlist = self._model.parameters, new_shortlist(settings)
         interests = new_interests(parameters.hmm, settings)
-        self._workspace = _Workspace(interests, new_visitor(parameters), shortlist, new_blend(shortlist))
+        blend = new_blend(parameters.habits, shortlist)
+        self._workspace = _Workspace(interests, new_visitor(parameters), shortlist, blend)
 
     def rank(self, views: Views) -> Lists:
         shape = len(views.rows), self._top_k

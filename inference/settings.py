@@ -20,3 +20,8 @@ class RankingSettings(SettingsGroup):
     """Predict from the belief over all interests, or from the one that Viterbi decodes."""
     hmm_min_events: int = Field(default=0, ge=0, le=1000)
     """The HMM predicts from its initial distribution until a visitor has this many events."""
+
+
+class ModelSettings(SettingsGroup):
+    models: str = "models"
+    """The folder of model versions."""

@@ -13,7 +13,7 @@ from streams.lookup import Lookup, find
 from streams.texts import NO_KEY
 from streams.views import Views
 
-NEIGHBOURS = (32, 12, 6)  # taken from the newest known items, newest first
+NEIGHBOURS = (40, 16, 8)  # taken from the newest known items, newest first
 LEADING_STATES = 3
 STATE_ITEMS = 24  # at least; shared among the leading states by their probability
 POPULAR_ITEMS = 10

@@ -34,9 +34,9 @@ class _Expected(NamedTuple):
     """What one piece of the sequences adds to the statistics."""
 
     items: Ints  # (events,)
-    posteriors: Floats  # γ (events, states)
+    posteriors: Floats  # (events, states): P(state | the whole sequence)
     initial: Floats  # (states,)
-    pairs: Floats  # (states, states): Σ α[t]ᵀ evidence[t + 1], which times A is Σ ξ
+    pairs: Floats  # (states, states): Σ alphas[t]ᵀ evidence[t + 1]; times A, the transition counts
     log_likelihood: float
 
 
@@ -44,10 +44,10 @@ class Passes(NamedTuple):
     """The forward and backward passes over some events."""
 
     forecast: Floats  # (states,), working space
-    scales: Floats  # c (events,): P(item | earlier items)
-    alphas: Floats  # α (events, states); each row sums to 1
-    betas: Floats  # β (events, states), scaled so that γ = α ∘ β
-    evidence: Floats  # (events, states): β ∘ B[item] / c, and zero where a sequence starts
+    scales: Floats  # (events,): P(item | earlier items)
+    alphas: Floats  # (events, states); each row sums to 1
+    betas: Floats  # (events, states), scaled so that alphas ∘ betas are the posteriors
+    evidence: Floats  # (events, states): betas ∘ B[item] / scales, and zero where a sequence starts
 
 
 def sessions_of(dataset: Dataset, longest: int) -> Sequences:
@@ -154,7 +154,7 @@ def _forward(hmm: Hmm, sequences: Sequences, out: Passes) -> None:
 
 @vector_kernel
 def _backward(hmm: Hmm, reverse: Floats, sequences: Sequences, out: Passes) -> None:
-    """β[last] = 1; β[t − 1] = evidence[t] · Aᵀ."""
+    """betas[last] = 1; betas[t − 1] = evidence[t] · Aᵀ."""
     for sequence in range(len(sequences.bounds) - 1):
         first, last = sequences.bounds[sequence], sequences.bounds[sequence + 1] - 1
         out.betas[last] = 1

@@ -27,6 +27,7 @@ class Dataset(NamedTuple):
     items: Ints  # (events,); -1 for none, or for one beyond the vocabulary
     rows: Ints  # (events,): in the log
     opens_session: Flags  # (events,)
+    moves: Flags  # (events,): goes on within a session to another item, a known one
     window_events: Bytes  # (events,): in the window that ends here, up to CONTEXT_EVENTS
     visitor_bounds: Longs  # (visitors + 1,)
     visitor_keys: Longs  # (visitors,)
@@ -60,8 +61,10 @@ def dataset_of(log: pa.Table, max_items: int, behaviour: BehaviourSettings) -> D
     for lag in range(1, CONTEXT_EVENTS):
         window_events += within(lag, milliseconds(behaviour.window) - 1)
     opens_session = ~within(1, milliseconds(behaviour.session_gap))
+    items = items[rows]
+    moves = ~opens_session & (items >= 0) & (items != np.roll(items, 1))
     keys = keys_of(texts_of(visitor_ids))
-    return Dataset(items[rows], rows, opens_session, window_events, bounds, keys, item_ids, item_counts)
+    return Dataset(items, rows, opens_session, moves, window_events, bounds, keys, item_ids, item_counts)
 
 
 def _encode(column: pa.ChunkedArray) -> tuple[Ints, pa.Array]:

@@ -21,10 +21,9 @@ NEGATIVES = 32
 GROUP = 16  # examples that share their negatives, which spares most reads and writes of factors
 MAX_GROUPS = 256  # in a mini-batch
 MIN_STEPS = 200  # in an epoch, if the log has that many groups
-FLATTENING = 0.75  # Q ∝ count ^ this
-RATE = 0.5
+FLATTENING = 0.5  # Q ∝ count ^ this
+RATE = 0.8
 L2 = 0.01
-START_NORM = 0.1
 
 
 class Examples(NamedTuple):
@@ -70,12 +69,11 @@ def fit_intent(
     tickets = np.ceil(dataset.item_counts**FLATTENING).astype(np.int64)
     urn = np.repeat(np.arange(len(tickets), dtype=np.int32), tickets)
     contexts = rng.standard_normal((len(tickets), factors), np.float32)
-    contexts *= START_NORM / factors**0.5
+    contexts /= factors**0.5
     intent = Intent(contexts, contexts.copy(), np.log(tickets / len(urn)).astype(np.float32))
 
     # A list never holds the event's own item, so a repeat is nothing to predict.
-    ends = np.flatnonzero(~dataset.opens_session[1:] & (items[1:] >= 0) & (items[1:] != items[:-1]))
-    ends = ends.astype(np.int32)
+    ends = np.flatnonzero(dataset.moves[1:]).astype(np.int32)
     groups = min(max(len(ends) // (GROUP * MIN_STEPS), 1), MAX_GROUPS)
     gradients, energies = new_gradients(groups, factors), np.ones((2, len(tickets)), np.float32)
     curve = []

@@ -9,6 +9,7 @@ from offline_training.baum_welch import fit_hmm, sessions_of, starting_hmm
 from offline_training.candidates import candidates_of
 from offline_training.crew import assemble_crew
 from offline_training.dataset import dataset_of
+from offline_training.habits import habits_of
 from offline_training.intent import fit_intent
 from offline_training.settings import TrainingSettings
 from offline_training.taste import feedback_of, fit_taste, ratings_of
@@ -37,5 +38,5 @@ def train(log: pa.Table, training: TrainingSettings, behaviour: BehaviourSetting
         settings=training.model_dump(mode="json") | behaviour.model_dump(mode="json"),
         curves={"hmm_log_likelihood": hmm_curve, "intent_loss": intent_curve, "taste_loss": taste_curve},
     )
-    parameters = Parameters(hmm, intent, taste, feedback, candidates)
+    parameters = Parameters(hmm, intent, taste, feedback, candidates, habits_of(dataset))
     return Model(new_version(), dataset.item_ids, dataset.visitor_keys, parameters, provenance)
