@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streams import sessions
 from streams.errors import NextclickError
-from streams.events import EventBatch, Kind
+from streams.events import EventBatch, Kind, make_batch
 from streams.histories import (
     MAX_EVENT_OVERHEAD,
     MAX_HEADER,
@@ -137,6 +137,13 @@ def _describe(histories: Histories, visitor: Record, rules: _Rules, view: Record
 
 
 @kernel
+def _describe_first(histories: Histories, rules: _Rules, views: Views) -> None:
+    view = views.rows[0]
+    _describe(histories, histories.visitors[0], rules, view, views.kept)
+    view.event = views.kept[view.end - 1]
+
+
+@kernel
 def _apply(histories: Histories, rows: _Rows, rules: _Rules, views: Views, summaries: Summaries) -> int:
     """Apply the rows in order, and return how many were accepted."""
     accepted = start = 0
@@ -180,14 +187,7 @@ class Behaviour:
 
     def apply(self, batch: EventBatch, visitors: Visitors, states: Sequence[bytes]) -> Applied:
         """Apply a batch of clicks and ticks to `states`, one for each visitor and empty for a new one."""
-        rows = _Rows(
-            batch["kind"].to_numpy(),
-            visitors.of_row,
-            batch["timestamp"].to_numpy(),
-            batch["value"].to_numpy(),
-            keys_of(texts_of(batch["event_id"])),
-        )
-        histories, room = _open_histories(batch, rows, visitors, states)
+        rows, histories, room = _open_histories(batch, visitors, states)
         most_copied = int(room[rows.visitor].sum())  # a row shows, or summarises, each kept event once
         views = Views(np.empty(len(batch), VIEW), np.empty(most_copied, np.int32), *histories[2:])
         summaries = Summaries(
@@ -205,11 +205,26 @@ class Behaviour:
         _close(histories, self._rules.gap_ms, changed, due_ms)
         return Applied(views._replace(rows=views.rows[:accepted]), summaries, unpack(changed), due_ms)
 
+    def view(self, user_id: str, state: bytes) -> Views:
+        """Return the visitor as of their newest event. The state must not be empty."""
+        batch = make_batch(1, user_id=[user_id])
+        _, histories, room = _open_histories(batch, visitors_of(batch), [state])
+        views = Views(np.zeros(1, VIEW), np.empty(room[0], np.int32), *histories[2:])
+        _describe_first(histories, self._rules, views)
+        return views
+
 
 def _open_histories(
-    batch: EventBatch, rows: _Rows, visitors: Visitors, states: Sequence[bytes]
-) -> tuple[Histories, Longs]:
+    batch: EventBatch, visitors: Visitors, states: Sequence[bytes]
+) -> tuple[_Rows, Histories, Longs]:
     """Return the batch's working tables, and the most events each visitor can come to hold in them."""
+    rows = _Rows(
+        batch["kind"].to_numpy(),
+        visitors.of_row,
+        batch["timestamp"].to_numpy(),
+        batch["value"].to_numpy(),
+        keys_of(texts_of(batch["event_id"])),
+    )
     columns = (batch[name].view(pa.binary()) for name in ("item_id", "event_type", "query"))
     text = texts_of(pa.concat_arrays([pa.array(states, pa.binary()), *columns]))
     sizes = np.empty(len(states), np.int64)
@@ -222,4 +237,4 @@ def _open_histories(
     events = np.empty(len(batch) + sizes.sum(), EVENT)
     histories = Histories(table, np.empty(room.sum(), np.int32), events, text.data)
     _open(histories, rows, text.offsets)
-    return histories, room
+    return rows, histories, room

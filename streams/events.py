@@ -1,7 +1,7 @@
 """The column batch in which events travel, from a topic or a file to the engine."""
 
 from enum import IntEnum
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -37,3 +37,15 @@ EVENT_SCHEMA = pa.schema(
 )
 
 EventBatch: TypeAlias = pa.RecordBatch  # of EVENT_SCHEMA
+
+
+def make_batch(size: int, **columns: Any) -> EventBatch:
+    """Build a batch of `size` rows from the columns given. The others are absent, or zero."""
+    blanks = {pa.string(): "", pa.float32(): float("nan")}
+    arrays = [
+        pa.array(columns[field.name], field.type)
+        if field.name in columns
+        else pa.repeat(pa.scalar(blanks.get(field.type, 0), field.type), size)
+        for field in EVENT_SCHEMA
+    ]
+    return pa.RecordBatch.from_arrays(arrays, schema=EVENT_SCHEMA)

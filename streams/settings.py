@@ -5,9 +5,9 @@ Settings modules import nothing heavy: `--help` loads them.
 
 import re
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -56,3 +56,47 @@ class BehaviourSettings(SettingsGroup):
     """Length of the sliding behaviour window."""
     visitor_expiry: Duration = timedelta(days=30)
     """A visitor idle for longer than this is forgotten."""
+
+
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+
+
+class KafkaSettings(SettingsGroup):
+    kafka: Annotated[tuple[str, ...], FROM_COMMAS, Field(min_length=1)] = ("localhost:9092",)
+    """Kafka's bootstrap servers, as host:port."""
+    clicks_topic: Annotated[tuple[TopicName, ...], FROM_COMMAS, Field(min_length=1)] = ("clicks",)
+    """The topics that clicks arrive on."""
+    partitions: int = Field(8, ge=1, le=4096)
+    """Partitions of each topic that nextclick creates. The events topic's bound the number of workers."""
+
+
+class StateSettings(SettingsGroup):
+    redis: SecretStr = SecretStr("redis://localhost:6379")
+    """URL of Redis, or of any node of a Redis Cluster."""
+    name: TopicName = "nextclick"
+    """Name of this installation: its consumer group, and the prefix of its Redis keys and events topic."""
+
+
+class TransportSettings(KafkaSettings, StateSettings):
+    recommendations_topic: TopicName = "recommendations"
+    """The topic that lists go to."""
+    sessions_topic: TopicName = "sessions"
+    """The topic that summaries of closed sessions go to."""
+    dead_letters_topic: TopicName = "dead-letters"
+    """The topic that rejected records go to."""
+    events_topic: TopicName | None = None
+    """The internal topic of events regrouped by visitor; NAME-events if not set."""
+    fetch_bytes: int = Field(512 * 1024, ge=1, le=8 * 1024 * 1024)
+    """The most bytes to read from a partition at a time, which bounds a batch."""
+
+    @property
+    def events(self) -> str:
+        return self.events_topic or f"{self.name}-events"
+
+    @model_validator(mode="after")
+    def _topics_differ(self) -> Self:
+        outputs = [self.events, self.recommendations_topic, self.sessions_topic, self.dead_letters_topic]
+        for topic in outputs:
+            if outputs.count(topic) > 1 or topic in self.clicks_topic:
+                raise ValueError(f"the topic {topic} is named for two jobs; give each its own")
+        return self

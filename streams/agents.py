@@ -1,0 +1,37 @@
+"""The Faust agents that turn click records into visitors' state."""
+
+import asyncio
+from collections.abc import AsyncIterable
+from typing import Any
+
+from streams.transport.faust_driver import BatchApp
+from streams.transport.intake import Intake, SourceClaim
+from streams.transport.owner import OwnedPartition, Owner
+from streams.transport.ticker import TICK_EVERY_S, Ticker
+from streams.transport.work import Work
+
+
+def add_intake(app: BatchApp, intake: Intake) -> None:
+    async def take_in(works: AsyncIterable[Work[SourceClaim]]) -> None:
+        """Decode clicks, dead-letter what is none, and regroup the rest by visitor."""
+        async for work in works:
+            with work.attempt():
+                parcels = await asyncio.to_thread(intake.regroup, work)
+                work.finish_with(intake.forward(parcels))
+
+    app.agent(app.works(*intake.topics))(take_in)
+
+
+def add_behaviour(app: BatchApp, owner: Owner, ticker: Ticker) -> Any:
+    """Return the channel on which each batch's `Change` comes out."""
+    changes = app.channel()
+
+    async def track_behaviour(works: AsyncIterable[Work[OwnedPartition]]) -> None:
+        """Cut each batch into sessions and slide its visitors' windows."""
+        async for work in works:
+            with work.attempt():
+                await changes.put(await asyncio.to_thread(owner.apply, work))
+
+    app.agent(app.works(*owner.topics))(track_behaviour)
+    app.timer(TICK_EVERY_S)(ticker.tick)
+    return changes

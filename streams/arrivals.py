@@ -1,0 +1,94 @@
+"""Turning records of the events topic into one batch for the engine: repeats dropped, outcomes counted."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streams.behaviour import Visitors, visitors_of
+from streams.events import EventBatch, Kind
+from streams.kernels import Ints, Longs
+from streams.packing import (
+    MAX_ROWS,
+    PACKED_SCHEMA,
+    ForeignRecordError,
+    Marks,
+    Source,
+    first_deliveries,
+    unpack,
+)
+from streams.views import Views
+
+log = logging.getLogger("nextclick")
+
+_NO_ROWS = pa.RecordBatch.from_pylist([], PACKED_SCHEMA)
+
+
+class Arrivals(NamedTuple):
+    """The clicks and ticks of some partitions, here called parts. Rows and visitors go part by part."""
+
+    batch: EventBatch
+    seq: Longs  # by row
+    part: Ints  # by row
+    source: Ints  # by row, into `sources`
+    sources: list[Source]
+    visitors: Visitors
+    visitor_bounds: list[int]  # part i has the visitors from bound i to bound i + 1
+    counts: list[Counter[str]]  # by part: the outcomes that intake decided
+
+
+def gather(parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]]) -> Arrivals:
+    """Unpack each part's records, given as (offset, value), and raise its marks past them."""
+    numbers: dict[Source, int] = {}
+    counts: list[Counter[str]] = [Counter() for _ in parts]
+    pieces, first_seqs, part_numbers = [_NO_ROWS], [0], [0]
+    fresh, sources = [np.empty(0, np.bool_)], [np.empty(0, np.int32)]
+    for number, (records, marks) in enumerate(parts):
+        for offset, value in records:
+            try:
+                rows, own_sources = unpack(value)
+            except ForeignRecordError as error:
+                log.error("skipping offset %d of the events topic, which no worker wrote: %s", offset, error)
+                counts[number]["foreign"] += 1
+                continue
+            pieces.append(rows)
+            first_seqs.append(offset * MAX_ROWS)
+            part_numbers.append(number)
+            fresh.append(first_deliveries(rows, own_sources, marks))
+            renumbered = [numbers.setdefault(source, len(numbers)) for source in own_sources]
+            sources.append(np.array([*renumbered, 0], np.int32)[rows["source"].to_numpy()])
+
+    batch, sizes = pa.concat_batches(pieces), np.array([len(piece) for piece in pieces])
+    seq = np.repeat(first_seqs - (np.cumsum(sizes) - sizes), sizes) + np.arange(len(batch))
+    part = np.repeat(np.array(part_numbers, np.int32), sizes)
+    source, keep, kinds = np.concatenate(sources), np.concatenate(fresh), batch["kind"].to_numpy()
+    if len(notable := np.flatnonzero(keep & (kinds != Kind.CLICK) & (kinds != Kind.TICK))):
+        types = batch["event_type"].take(notable).to_pylist()
+        for number, kind, reason in zip(part[notable].tolist(), kinds[notable].tolist(), types, strict=True):
+            counts[number][_OUTCOMES.get(kind) or f"rejected:{reason}"] += 1
+        keep &= (kinds != Kind.IGNORED) & (kinds != Kind.REJECTED)
+    if not keep.all():
+        batch, seq, part, source = batch.filter(keep), seq[keep], part[keep], source[keep]
+
+    visitors = visitors_of(batch)
+    part_of_visitor = np.empty(len(visitors.ids), np.int32)
+    part_of_visitor[visitors.of_row] = part
+    bounds = np.searchsorted(part_of_visitor, np.arange(len(parts) + 1)).tolist()
+    return Arrivals(batch, seq, part, source, list(numbers), visitors, bounds, counts)
+
+
+_OUTCOMES: dict[int, str] = {Kind.RETIMED_CLICK: "retimed", Kind.IGNORED: "ignored"}
+
+
+def outcomes(arrivals: Arrivals, views: Views) -> list[Counter[str]]:
+    """Return each part's counts, with its clicks as the engine took them."""
+    parts = len(arrivals.counts)
+    clicks = np.bincount(arrivals.part[arrivals.batch["kind"].to_numpy() != Kind.TICK], minlength=parts)
+    accepted = np.bincount(arrivals.part[views.rows["row"]], minlength=parts)
+    return [
+        counts + Counter(accepted=taken, duplicate=total - taken)
+        for counts, total, taken in zip(arrivals.counts, clicks.tolist(), accepted.tolist(), strict=True)
+    ]

@@ -1,0 +1,106 @@
+"""Records of the events topic: many events of one partition's visitors, with where each came from.
+
+Format 1 is a MessagePack array: the format, the sources, and an Arrow record batch of PACKED_SCHEMA.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from streams.errors import NextclickError
+from streams.events import EVENT_SCHEMA, EventBatch, Kind, make_batch
+from streams.kernels import Flags, Ints, Longs, kernel
+
+EVENTS_FORMAT = 1
+MAX_ROWS = 4096  # of a record; `seq` is offset * MAX_ROWS + row
+MAX_BYTES = 500_000
+NO_SOURCE = -1  # of a tick
+_INDEX_BITS = 20  # a source position is one number: the offset, then the event's index in its record
+
+PACKED_SCHEMA = EVENT_SCHEMA.append(pa.field("source", pa.int32()))
+
+
+class Source(NamedTuple):
+    """A partition of a click topic. The id tells a re-created topic, whose offsets start again."""
+
+    topic: str
+    topic_id: str
+    partition: int
+
+
+Marks = dict[Source, int]  # the highest position applied from each source
+
+
+class ForeignRecordError(Exception):
+    """A record on the events topic that no worker wrote."""
+
+
+class _Packed(msgspec.Struct, array_like=True):
+    format: int
+    sources: list[Source]
+    rows: memoryview
+
+
+class _AnyFormat(msgspec.Struct, array_like=True):
+    format: int
+
+
+_decode = msgspec.msgpack.Decoder(_Packed).decode
+_decode_format = msgspec.msgpack.Decoder(_AnyFormat).decode
+
+
+def with_sources(batch: EventBatch, offsets: Longs, source_of_row: Ints) -> pa.RecordBatch:
+    """Return the batch as rows to pack, with the position that each came from."""
+    columns = [*batch.columns, pa.array(source_of_row)]
+    columns[EVENT_SCHEMA.get_field_index("record")] = pa.array(offsets)
+    return pa.RecordBatch.from_arrays(columns, schema=PACKED_SCHEMA)
+
+
+def tick_rows(visitors: Sequence[bytes], times_ms: Sequence[int]) -> pa.RecordBatch:
+    size = len(visitors)
+    batch = make_batch(size, kind=np.full(size, Kind.TICK, np.uint8), user_id=visitors, timestamp=times_ms)
+    return with_sources(batch, np.zeros(size, np.int64), np.full(size, NO_SOURCE, np.int32))
+
+
+def pack(rows: pa.RecordBatch, sources: Sequence[Source]) -> Iterator[bytes]:
+    """Yield the rows, in order, as records that any broker takes."""
+    if len(rows) <= MAX_ROWS and len(message := rows.serialize()) <= MAX_BYTES:
+        yield msgspec.msgpack.encode(_Packed(EVENTS_FORMAT, list(sources), memoryview(message)))
+    else:
+        yield from pack(rows.slice(0, len(rows) // 2), sources)
+        yield from pack(rows.slice(len(rows) // 2), sources)
+
+
+def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source]]:
+    try:
+        if (found := _decode_format(value or b"").format) > EVENTS_FORMAT:
+            raise NextclickError(
+                f"the events topic holds format {found}, of a newer release; upgrade nextclick"
+            )
+        packed = _decode(value or b"")
+        return pa.ipc.read_record_batch(packed.rows, PACKED_SCHEMA), packed.sources
+    except (msgspec.DecodeError, pa.ArrowException, OSError, EOFError) as error:
+        raise ForeignRecordError(str(error)) from error
+
+
+@kernel
+def _pass_marks(source: Ints, record: Longs, index: Ints, marks: Longs, fresh: Flags) -> None:
+    for row in range(len(source)):
+        if source[row] != NO_SOURCE:
+            position = record[row] << _INDEX_BITS | index[row]
+            fresh[row] = position > marks[source[row]]
+            marks[source[row]] = max(marks[source[row]], position)
+
+
+def first_deliveries(rows: pa.RecordBatch, sources: Sequence[Source], marks: Marks) -> Flags:
+    """Tell which rows intake has not sent before, and raise `marks` past them."""
+    highest = np.array([marks.get(source, -1) for source in sources], np.int64)
+    fresh = np.ones(len(rows), np.bool_)
+    _pass_marks(
+        rows["source"].to_numpy(), rows["record"].to_numpy(), rows["index"].to_numpy(), highest, fresh
+    )
+    marks.update(zip(sources, highest.tolist(), strict=True))
+    return fresh
