@@ -1,0 +1,102 @@
+"""Asking a Kafka cluster about its topics and a group's offsets, and creating topics."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, NamedTuple
+
+from aiokafka import AIOKafkaClient, TopicPartition, errors
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.structs import OffsetAndMetadata
+
+from streams.errors import NextclickError
+from streams.settings import KafkaSettings
+from streams.transport.topic_ids import TopicIdsRequest
+
+REQUEST_TIMEOUT_S = 10
+_MAX_REPLICAS = 3
+
+
+class Topic(NamedTuple):
+    id: str
+    partitions: int
+
+    def __str__(self) -> str:
+        return f"{self.id}/{self.partitions}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Topic":
+        id_, _, partitions = text.partition("/")
+        return cls(id_, int(partitions))
+
+
+def client_options(settings: KafkaSettings) -> dict[str, Any]:
+    """Return what every Kafka client is given."""
+    return {
+        "bootstrap_servers": list(settings.kafka),
+        "client_id": "nextclick",
+        "request_timeout_ms": REQUEST_TIMEOUT_S * 1000,
+    }
+
+
+class Cluster:
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._client = AIOKafkaClient(**client_options(settings))
+        self._admin = AIOKafkaAdminClient(**client_options(settings))
+
+    @classmethod
+    @asynccontextmanager
+    async def connect(cls, settings: KafkaSettings) -> AsyncIterator["Cluster"]:
+        cluster = cls(settings)
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(cluster._client.close)
+            stack.push_async_callback(cluster._admin.close)
+            servers = ",".join(settings.kafka)
+            try:
+                await cluster._client.bootstrap()
+                await cluster._admin.start()
+                await cluster.describe([])
+            except (errors.KafkaError, OSError, ValueError) as error:
+                raise NextclickError(f"no Kafka answers at {servers}; check NEXTCLICK_KAFKA") from error
+            except NotImplementedError as error:
+                raise NextclickError(
+                    f"Kafka at {servers} has no topic ids; 2.8 or later is needed"
+                ) from error
+            yield cluster
+
+    async def describe(self, names: Iterable[str]) -> dict[str, Topic]:
+        """Return those of the topics that exist."""
+        response = await self._client.send(self._client.get_random_node(), TopicIdsRequest(list(names)))
+        topics = {}
+        for code, name, id_high, id_low, _, partitions, *_ in response.topics:
+            if errors.for_code(code) is errors.TopicAuthorizationFailedError:
+                raise NextclickError(f"Kafka denies access to the topic {name}; check its ACLs")
+            if not code:
+                topics[name] = Topic(f"{id_high % 2**64:016x}{id_low % 2**64:016x}", len(partitions))
+        return topics
+
+    async def ensure(self, configs: Mapping[str, Mapping[str, str]]) -> dict[str, Topic]:
+        """Create the topics that are missing, each with its config, and describe them all."""
+        topics = await self.describe(configs)
+        replicas = min(_MAX_REPLICAS, len(self._client.cluster.brokers()))
+        missing = [
+            NewTopic(name, self._settings.partitions, replicas, topic_configs=dict(config))
+            for name, config in configs.items()
+            if name not in topics
+        ]
+        if missing:
+            for name, code, *cause in (await self._admin.create_topics(missing)).topic_errors:
+                if errors.for_code(code) not in (errors.NoError, errors.TopicAlreadyExistsError):
+                    raise NextclickError(f"Kafka refuses to create the topic {name} ({cause[0]}); create it")
+        async with asyncio.timeout(REQUEST_TIMEOUT_S):
+            while len(topics := await self.describe(configs)) < len(configs):  # noqa: ASYNC110
+                await asyncio.sleep(0.05)
+        return topics
+
+    async def committed(
+        self, group: str, partitions: Iterable[TopicPartition]
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
+        """Return the group's offsets, for those partitions that have one."""
+        offsets = await self._admin.list_consumer_group_offsets(group, partitions=list(partitions))
+        return {partition: at for partition, at in offsets.items() if at.offset >= 0}

@@ -1,0 +1,103 @@
+"""Producing to Kafka a batch at a time, and waiting until the brokers have it."""
+
+import asyncio
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError, ProducerClosed
+
+from streams.partitioning import partitions_of, rows_by_partition
+from streams.settings import KafkaSettings
+from streams.texts import texts_of
+from streams.transport.cluster import client_options
+
+Headers = list[tuple[str, bytes]]
+Message = tuple[bytes | None, bytes | None, Headers]  # key, value, headers
+
+_BATCH_BYTES = 900_000  # a broker takes a megabyte by default
+_DEADLINE_S = 30  # for one batch; an idempotent aiokafka producer would otherwise retry for ever
+
+
+class Outbox:
+    """Records carry the time of sending: Kafka would delete one stamped with an old event's time at once."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._producer: AIOKafkaProducer | None = None
+        self._starting = asyncio.Lock()
+
+    async def partitions(self, topic: str) -> int:
+        return len(await (await self._started()).partitions_for(topic))
+
+    async def send_keyed(self, topic: str, keys: pa.StringArray, values: Sequence[bytes]) -> None:
+        """Deliver each value to the partition that Kafka's Java client picks for its key."""
+        if not values:
+            return
+        key_bytes = keys.view(pa.binary()).to_pylist()
+        groups = rows_by_partition(partitions_of(texts_of(keys), await self.partitions(topic)))
+        await self.send(
+            topic, {p: ((key_bytes[row], values[row], []) for row in rows.tolist()) for p, rows in groups}
+        )
+
+    async def send(self, topic: str, messages: Mapping[int, Iterable[Message]]) -> dict[int, int]:
+        """Deliver each partition's messages, and return the offset after them.
+
+        After a failure, what has landed in a partition is a prefix of its messages.
+        """
+        producer = await self._started()
+        sends = (_deliver(producer, topic, partition, some) for partition, some in messages.items())
+        ends = {}
+        for partition, outcome in zip(
+            messages, await asyncio.gather(*sends, return_exceptions=True), strict=True
+        ):
+            if isinstance(outcome, BaseException):
+                # After a failed batch its sequence numbers have a gap, and the broker refuses all later ones.
+                if producer is self._producer:
+                    await self.close()
+                raise outcome
+            ends[partition] = outcome
+        return ends
+
+    async def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer is not None:
+            # `stop` waits for undelivered batches, for ever if Kafka is away, and has no way to give them up.
+            producer._message_accumulator.fail_all(ProducerClosed())
+            with suppress(KafkaError, TimeoutError):
+                await asyncio.wait_for(producer.stop(), 0.5)
+            await producer.client.close()
+
+    async def _started(self) -> AIOKafkaProducer:
+        async with self._starting:
+            if self._producer is None:
+                self._producer = AIOKafkaProducer(
+                    **client_options(self._settings),
+                    enable_idempotence=True,
+                    max_batch_size=_BATCH_BYTES,
+                    metadata_max_age_ms=10_000,
+                )
+                try:
+                    await asyncio.wait_for(self._producer.start(), _DEADLINE_S)
+                except BaseException:
+                    await self.close()
+                    raise
+            return self._producer
+
+
+async def _deliver(
+    producer: AIOKafkaProducer, topic: str, partition: int, messages: Iterable[Message]
+) -> int:
+    async def flush() -> int:
+        async with asyncio.timeout(_DEADLINE_S):
+            landed = await (await producer.send_batch(batch, topic, partition=partition))
+        return int(landed.offset + batch.record_count())
+
+    batch = producer.create_batch()
+    for key, value, headers in messages:
+        if batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
+            await flush()
+            batch = producer.create_batch()
+            batch.append(timestamp=None, key=key, value=value, headers=headers)  # the first always fits
+    return await flush()

@@ -1,0 +1,143 @@
+"""Owning partitions of the events topic: their visitors are loaded, changed, and committed once."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from aiokafka import TopicPartition
+from aiokafka.structs import OffsetAndMetadata
+
+from streams.arrivals import Arrivals, gather, outcomes
+from streams.behaviour import Applied, Behaviour
+from streams.behaviour_json import write_summaries
+from streams.clock import StreamClock
+from streams.errors import NextclickError
+from streams.json_text import Documents
+from streams.packing import MAX_ROWS
+from streams.settings import BehaviourSettings, TransportSettings
+from streams.texts import texts_of
+from streams.transport.cluster import Topic
+from streams.transport.outbox import Outbox
+from streams.transport.store import Commit, Lease, Store
+from streams.transport.work import Claim, Work
+from streams.views import Views
+
+
+@dataclass(eq=False)
+class OwnedPartition(Claim):
+    lease: Lease
+    silent_until: int  # what lies before this offset has been answered, and only rebuilds state
+    ticked_until: int = 0  # the offset after the last tick sent
+
+
+class Change(NamedTuple):
+    """A work's events, applied but not yet answered or committed."""
+
+    work: Work[OwnedPartition]
+    arrivals: Arrivals
+    applied: Applied
+    views: Views  # those that need a list
+    summary_keys: pa.StringArray
+    summaries: list[bytes]
+
+
+def state_lifetime(settings: BehaviourSettings) -> timedelta:
+    """Return how long Redis and the events topic keep things. Expiry itself is the engine's rule."""
+    return settings.visitor_expiry + timedelta(days=1)
+
+
+def check_layout(settings: TransportSettings, topic: Topic, stored: Topic | None) -> None:
+    """Refuse an events topic that differs from the one that state was built on."""
+    if stored and stored != topic:
+        cause = (
+            f"went from {stored.partitions} to {topic.partitions} partitions, which misplaces visitors"
+            if stored.id == topic.id
+            else "is not the one that Redis was filled from"
+        )
+        raise NextclickError(
+            f"the topic {settings.events} {cause}; "
+            "set another NEXTCLICK_NAME to start afresh from the click topics"
+        )
+
+
+class Owner:
+    """Holds no visitor between batches: Redis has the only copy, so none can go stale."""
+
+    def __init__(
+        self, settings: TransportSettings, behaviour: BehaviourSettings, store: Store, outbox: Outbox
+    ):
+        self.topics: Sequence[str] = (settings.events,)
+        self.work_bytes = settings.fetch_bytes // 2
+        self.partitions: dict[int, OwnedPartition] = {}
+        self.clock = StreamClock()
+        self._settings = settings
+        self._behaviour = Behaviour(behaviour)
+        self._lifetime = state_lifetime(behaviour)
+        self._store = store
+        self._outbox = outbox
+        self._documents = Documents()
+
+    async def claim(
+        self, partition: TopicPartition, topic: Topic, committed: OffsetAndMetadata | None
+    ) -> Claim:
+        number = partition.partition
+        check_layout(self._settings, topic, await asyncio.to_thread(self._store.layout, number))
+        if committed and committed.metadata:  # it tells even when Redis has come back empty
+            check_layout(self._settings, topic, Topic.parse(committed.metadata))
+        lease = await asyncio.to_thread(self._store.claim, number, topic)
+        self.clock.resume(lease.clock_ms)
+        answered = committed.offset if committed else -1
+        self.partitions[number] = OwnedPartition(
+            partition, lease.offset, answered, str(topic), lease, answered
+        )
+        return self.partitions[number]
+
+    def apply(self, work: Work[OwnedPartition]) -> Change:
+        """Load the work's visitors and apply its events to them. Blocks on Redis."""
+        claims = [piece.claim for piece in work.slices]
+        arrivals = gather(
+            [(((r.offset, r.value) for r in piece.records), piece.claim.lease.marks) for piece in work.slices]
+        )
+        ids, states = arrivals.visitors.ids.to_pylist(), []
+        for claim, (first, end) in zip(claims, pairwise(arrivals.visitor_bounds), strict=True):
+            states += self._store.load(claim.lease, ids[first:end])
+        applied = self._behaviour.apply(arrivals.batch, arrivals.visitors, states)
+
+        users, views, closed = arrivals.batch["user_id"], applied.views, applied.summaries
+        summaries = self._documents.render(
+            int(closed.total[0]), lambda out: write_summaries(closed, views, texts_of(users), out)
+        )
+        rows = closed.rows["row"][1 : len(summaries) + 1]
+        if any(claim.offset < claim.silent_until for claim in claims):
+            loud = (
+                arrivals.seq >= np.array([claim.silent_until for claim in claims])[arrivals.part] * MAX_ROWS
+            )
+            views = views._replace(rows=views.rows[loud[views.rows["row"]]])
+            summaries, rows = [summaries[i] for i in np.flatnonzero(loud[rows])], rows[loud[rows]]
+        return Change(work, arrivals, applied, views, users.take(rows), summaries)
+
+    async def commit(self, change: Change, lists: list[bytes]) -> None:
+        """Deliver what the change produced, and only then store it: a crash in between repeats output."""
+        self.clock.observe(change.applied.views)
+        keys = change.arrivals.batch["user_id"].take(change.views.rows["row"])
+        await asyncio.gather(
+            self._outbox.send_keyed(self._settings.recommendations_topic, keys, lists),
+            self._outbox.send_keyed(self._settings.sessions_topic, change.summary_keys, change.summaries),
+        )
+        await asyncio.to_thread(self._store_change, change, self.clock.now_ms)
+
+    def _store_change(self, change: Change, clock_ms: int) -> None:
+        arrivals, applied = change.arrivals, change.applied
+        ids, due_ms = arrivals.visitors.ids.to_pylist(), applied.due_ms.tolist()
+        counts, bounds = outcomes(arrivals, applied.views), pairwise(arrivals.visitor_bounds)
+        for piece, tally, (first, end) in zip(change.work.slices, counts, bounds, strict=True):
+            piece.claim.lease.clock_ms = clock_ms
+            commit = Commit(
+                piece.next_offset, tally, ids[first:end], applied.states[first:end], due_ms[first:end]
+            )
+            self._store.commit(piece.claim.lease, commit, self._lifetime)

@@ -1,0 +1,211 @@
+"""Reading in rounds: claim what is assigned, fetch, hand out the work, wait for it, commit offsets."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.structs import OffsetAndMetadata
+
+from streams.transport.cluster import REQUEST_TIMEOUT_S, Cluster, Topic
+from streams.transport.work import PASSING_FAULTS, Claim, Reader, Slice, Work
+
+log = logging.getLogger("nextclick")
+
+T = TypeVar("T")
+
+_POLL_S = 0.25
+_RETRY_S = 0.5
+_COMMIT_EVERY_S = 1.0
+_RELEASE_S = 2.5  # for running work to end, of the five seconds in which a worker stops
+_CHECK_TOPICS_EVERY_S = 0.1  # less than it takes to delete, create and fill a topic
+
+
+class Calls(Protocol):
+    """Runs a step with the consumer, on the consumer's own thread."""
+
+    def __call__(self, step: Callable[[AIOKafkaConsumer], Awaitable[T]], /) -> Awaitable[T]: ...
+
+
+class Rounds:
+    def __init__(self, group: str, cluster: Cluster, readers: Sequence[Reader]) -> None:
+        self._group = group
+        self._cluster = cluster
+        self._readers = {topic: reader for reader in readers for topic in reader.topics}
+        self._call: Calls
+        self._assigned: set[TopicPartition] = set()
+        self._generation = 0
+        self._claims: dict[TopicPartition, Claim] = {}
+        self._topics: dict[str, Topic] = {}
+        self._works: list[Work[Any]] = []
+        self._committing: asyncio.Task[None] | None = None
+        self._checked_at = self._committed_at = self._caught_up_at = 0.0
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether Kafka said just now that this worker has read all there is."""
+        return time.monotonic() - self._caught_up_at < 4 * _POLL_S
+
+    def assign(self, partitions: Iterable[TopicPartition], call: Calls) -> None:
+        self._assigned, self._call = set(partitions), call
+
+    async def release(self) -> None:
+        """Give up all partitions, once the running work has ended or had its time."""
+        self._assigned = set()
+        self._generation += 1
+        if self._works:
+            await asyncio.wait([work.done for work in self._works], timeout=_RELEASE_S)
+        for work in self._works:
+            work.end(TimeoutError("a rebalance cut a batch short"))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._commit_offsets(), 1)
+        self._drop(self._claims.values())
+
+    async def next(self) -> list[Work[Any]]:
+        """Wait for the last round's work, and return the next round's."""
+        try:
+            await self._settle()
+            generation = self._generation
+            await self._claim_assigned()
+            slices = await self._fetch()
+            await self._check_topics()
+            if generation == self._generation:
+                self._works = list(self._as_works([piece for piece in slices if not piece.claim.dropped]))
+                return self._works
+            self._drop(self._claims.values())
+        except Exception as error:
+            self._drop(self._claims.values())
+            await self.report(error)
+        return []
+
+    async def report(self, error: Exception) -> None:
+        """Wait a passing fault out. Any other ends the worker."""
+        if isinstance(error, PASSING_FAULTS):
+            log.warning("%s: %s; trying again", type(error).__name__, error)
+        elif not self.failure.done():
+            self.failure.set_exception(error)
+        await asyncio.sleep(_RETRY_S)
+
+    def _drop(self, claims: Iterable[Claim]) -> None:
+        for claim in list(claims):
+            claim.dropped = True
+            del self._claims[claim.partition]
+
+    async def _settle(self) -> None:
+        errors = [await asyncio.shield(work.done) for work in self._works]
+        self._works = []
+        self._drop(claim for claim in self._claims.values() if claim.dropped)
+        for error in {type(error): error for error in errors if error}.values():
+            await self.report(error)
+        idle = self._committing is None or self._committing.done()
+        if idle and time.monotonic() - self._committed_at > _COMMIT_EVERY_S:
+            self._committed_at = time.monotonic()
+            self._committing = asyncio.create_task(self._commit_offsets())
+
+    async def _commit_offsets(self) -> None:
+        moved = {claim: claim.offset for claim in self._claims.values() if claim.offset > claim.committed}
+        offsets = {claim.partition: OffsetAndMetadata(at, claim.note) for claim, at in moved.items()}
+        if offsets:
+            try:
+                await self._call(
+                    lambda consumer: asyncio.wait_for(consumer.commit(offsets), REQUEST_TIMEOUT_S)
+                )
+            except PASSING_FAULTS as error:
+                log.debug("offsets not committed: %r", error)  # what is read again is known as a repeat
+            else:
+                for claim, offset in moved.items():
+                    claim.committed = offset
+
+    async def _check_topics(self, *, now: bool = False) -> None:
+        """Drop the claims on topics that were re-created. After a fetch, this vouches for its records."""
+        if now or time.monotonic() - self._checked_at > _CHECK_TOPICS_EVERY_S:
+            before, self._topics = self._topics, await self._cluster.describe(self._readers)
+            self._checked_at = time.monotonic()
+            changed = {name for name, topic in before.items() if self._topics.get(name) != topic}
+            self._drop(claim for claim in self._claims.values() if claim.partition.topic in changed)
+
+    async def _claim_assigned(self) -> None:
+        if not (missing := self._assigned - self._claims.keys()):
+            return
+        await self._check_topics(now=True)
+        sizes = {name: topic.partitions for name, topic in self._topics.items()}
+        if not (wanted := sorted(p for p in missing if p.partition < sizes.get(p.topic, 0))):
+            return
+        committed = await self._cluster.committed(self._group, wanted)
+        claims = [
+            await self._readers[p.topic].claim(p, self._topics[p.topic], committed.get(p)) for p in wanted
+        ]
+
+        async def seek(consumer: AIOKafkaConsumer) -> None:
+            firsts, ends = await consumer.beginning_offsets(wanted), await consumer.end_offsets(wanted)
+            for claim in claims:
+                _keep_within(claim, firsts[claim.partition], ends[claim.partition])
+                consumer.seek(claim.partition, claim.offset)
+
+        self._claims.update(zip(wanted, claims, strict=True))
+        await self._call(seek)
+        log.info("reading %d partitions", len(self._claims))
+
+    async def _fetch(self) -> list[Slice[Claim]]:
+        claims = dict(self._claims)
+        if not claims or not self._assigned:
+            await asyncio.sleep(_POLL_S / 5)
+            return []
+
+        async def poll(consumer: AIOKafkaConsumer) -> tuple[list[Slice[Claim]], bool]:
+            records = await consumer.getmany(*claims, timeout_ms=_POLL_S * 1000)
+            if any(claim.dropped for claim in claims.values()):
+                return [], False
+            slices = [
+                Slice(claim, records.get(p, ()), await consumer.position(p)) for p, claim in claims.items()
+            ]
+            return slices, all(_at_end(consumer, piece) for piece in slices)
+
+        slices, caught_up = await self._call(poll)
+        self._caught_up_at = time.monotonic() if caught_up else 0.0
+        for claim, records, next_offset in slices:
+            if not records:
+                claim.offset = next_offset  # past transaction markers and aborted records
+        return [piece for piece in slices if piece.records]
+
+    def _as_works(self, slices: Sequence[Slice[Claim]]) -> Iterator[Work[Claim]]:
+        """Put small slices together to share a batch's overhead. Large ones overlap each other's waits."""
+        for reader in dict.fromkeys(self._readers.values()):
+            together, size = [], 0
+            for piece in slices:
+                if piece.claim.partition.topic in reader.topics:
+                    together.append(piece)
+                    size += _estimate_bytes(piece.records)
+                    if size >= reader.work_bytes:
+                        yield Work(together)
+                        together, size = [], 0
+            if together:
+                yield Work(together)
+
+
+def _estimate_bytes(records: Sequence[ConsumerRecord]) -> int:
+    return len(records) * len(records[len(records) // 2].value or b"")
+
+
+def _at_end(consumer: AIOKafkaConsumer, piece: Slice[Claim]) -> bool:
+    heard_ms = consumer.last_poll_timestamp(piece.claim.partition) or 0
+    recent = time.time() - heard_ms / 1000 < 4 * _POLL_S
+    return recent and piece.next_offset >= (consumer.last_stable_offset(piece.claim.partition) or 0)
+
+
+def _keep_within(claim: Claim, first: int, end: int) -> None:
+    """Move a claim's offset to what the partition still holds, and say what that loses."""
+    topic, number = claim.partition
+    if 0 <= claim.committed < first and claim.offset < first:
+        log.error(
+            "LOST: offsets %d to %d of %s partition %d were deleted unread; raise its retention",
+            *(max(claim.offset, claim.committed), first - 1, topic, number),
+        )
+    if max(claim.offset, claim.committed) > end:
+        log.error("LOST: Kafka has cut %s partition %d back to offset %d; reading on", topic, number, end)
+        claim.rewound(end)
+    claim.offset = max(claim.offset, first)

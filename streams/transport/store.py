@@ -1,0 +1,207 @@
+"""Visitors' states in Redis, committed with their partition's offset by its one owner.
+
+The keys of a partition share a hash tag, so one script can write them all on a cluster too:
+
+    NAME:{P}:fence   the owner's token and the next offset; a commit must name the value it replaces
+    NAME:{P}:ledger  a hash: format, layout, offset, marks, clock, and a count for each outcome
+    NAME:{P}:due     a sorted set: the visitors with a session to close, by the stream time to do it
+    NAME:{P}:v:ID    a visitor's state
+"""
+
+import secrets
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import msgspec
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from streams.errors import NextclickError
+from streams.packing import Marks, Source
+from streams.partitioning import partitions_of
+from streams.settings import StateSettings
+from streams.texts import texts_of
+from streams.transport.cluster import Topic
+
+STORE_FORMAT = 1
+_COUNT = "count:"
+
+_CLAIM = """
+local format, layout, offset = unpack(redis.call('HMGET', KEYS[2], 'format', 'layout', 'offset'))
+if not format then
+    redis.call('HSET', KEYS[2], 'format', ARGV[2], 'layout', ARGV[3], 'offset', 0)
+end
+redis.call('SET', KEYS[1], ARGV[1] .. ':' .. (offset or 0))
+return redis.call('HMGET', KEYS[2], 'offset', 'marks', 'clock')
+"""
+
+# Redis refuses a script's first write when it is out of memory, and none after it: all or nothing.
+_COMMIT = """
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[2])
+redis.call('HSET', KEYS[2], 'offset', ARGV[3], 'marks', ARGV[4], 'clock', ARGV[5])
+for field, count in pairs(cmsgpack.unpack(ARGV[6])) do redis.call('HINCRBY', KEYS[2], field, count) end
+local ttl, id_at, visitors = ARGV[7], #KEYS[3], #KEYS - 3
+for first = 1, visitors, 1000 do
+    local due, n, settled, m = {}, 0, {}, 0
+    for i = first, math.min(first + 999, visitors) do
+        local key, state, due_ms = KEYS[3 + i], ARGV[7 + i], ARGV[7 + visitors + i]
+        if state ~= '' then redis.call('SET', key, state, 'EX', ttl) end
+        if due_ms == '-1' then
+            m = m + 1
+            settled[m] = key:sub(id_at)
+        else
+            n = n + 2
+            due[n - 1], due[n] = due_ms, key:sub(id_at)
+        end
+    end
+    if n > 0 then redis.call('ZADD', KEYS[3], unpack(due)) end
+    if m > 0 then redis.call('ZREM', KEYS[3], unpack(settled)) end
+end
+return 1
+"""
+
+
+class FencedError(Exception):
+    """Redis no longer holds what this owner last wrote: another has taken over, or Redis went back."""
+
+    def __init__(self, partition: int) -> None:
+        super().__init__(f"partition {partition} has another owner in Redis, or an older state")
+
+
+@dataclass
+class Lease:
+    """The right to write a partition, and what was last committed with its states."""
+
+    partition: int
+    token: str  # random: a counter would issue one twice after Redis went back to a snapshot
+    offset: int
+    marks: Marks
+    clock_ms: int
+
+    @property
+    def fence(self) -> bytes:
+        return f"{self.token}:{self.offset}".encode()
+
+
+class Commit(NamedTuple):
+    """What a batch changed in one partition. The three sequences go by visitor."""
+
+    offset: int
+    counts: Mapping[str, int]
+    visitors: Sequence[str]
+    states: Sequence[bytes]
+    due_ms: Sequence[int]
+
+
+class Store:
+    """Blocks: redis-py packs commands in C only for its synchronous client, so call it from a thread."""
+
+    def __init__(self, settings: StateSettings) -> None:
+        self._name = settings.name
+        self._redis = _connect(settings.redis.get_secret_value())
+        self._claim = self._redis.register_script(_CLAIM)
+        self._commit = self._redis.register_script(_COMMIT)
+
+    def _key(self, partition: int, name: str) -> str:
+        return f"{self._name}:{{{partition}}}:{name}"
+
+    def _visitor_keys(self, partition: int, visitors: Sequence[str]) -> list[str]:
+        prefix = self._key(partition, "v:")
+        return [prefix + visitor for visitor in visitors]
+
+    def layout(self, partition: int = 0) -> Topic | None:
+        """Return the events topic's layout that the partition's states were built from."""
+        found, layout = self._redis.hmget(self._key(partition, "ledger"), "format", "layout")
+        if found and int(found) > STORE_FORMAT:
+            raise NextclickError(f"Redis holds format {int(found)}, of a newer release; upgrade nextclick")
+        return Topic.parse(layout.decode()) if layout else None
+
+    def claim(self, partition: int, layout: Topic) -> Lease:
+        """Take the partition over from whoever had it."""
+        token = secrets.token_hex(8)
+        keys = [self._key(partition, "fence"), self._key(partition, "ledger")]
+        offset, marks, clock = self._claim(keys, [token, STORE_FORMAT, str(layout)])
+        pairs = msgspec.msgpack.decode(marks, type=list[tuple[Source, int]]) if marks else []
+        return Lease(partition, token, int(offset), dict(pairs), int(clock or 0))
+
+    def load(self, lease: Lease, visitors: Sequence[str]) -> list[bytes]:
+        """Return the states as of the lease's offset. A fenced owner must not even read: it would publish
+        lists that count a batch twice."""
+        keys = self._visitor_keys(lease.partition, visitors)
+        fence, *states = self._redis.execute_command("MGET", self._key(lease.partition, "fence"), *keys)
+        if fence != lease.fence:
+            raise FencedError(lease.partition)
+        return [state or b"" for state in states]
+
+    def commit(self, lease: Lease, change: Commit, keep_for: timedelta) -> None:
+        """Write the change and the lease's marks and clock, and move the lease on."""
+        keys = [self._key(lease.partition, name) for name in ("fence", "ledger", "due")]
+        counts = {_COUNT + name: count for name, count in change.counts.items() if count}
+        head = [lease.fence, f"{lease.token}:{change.offset}", change.offset]
+        head += [msgspec.msgpack.encode(list(lease.marks.items())), lease.clock_ms]
+        head += [msgspec.msgpack.encode(counts), int(keep_for.total_seconds())]
+        keys += self._visitor_keys(lease.partition, change.visitors)
+        if not self._commit(keys, [*head, *change.states, *change.due_ms]):
+            raise FencedError(lease.partition)
+        lease.offset = change.offset
+
+    def due(self, lease: Lease, until_ms: int, limit: int) -> list[tuple[bytes, int]]:
+        """Return visitors with a session to close by `until_ms`, each with the time it fell due."""
+        key = self._key(lease.partition, "due")
+        owner, _, _ = (self._redis.get(self._key(lease.partition, "fence")) or b"").partition(b":")
+        if owner.decode() != lease.token:
+            raise FencedError(lease.partition)
+        found = self._redis.zrangebyscore(key, 0, until_ms, 0, limit, withscores=True)
+        return [(visitor, int(due_ms)) for visitor, due_ms in found]
+
+    def _partitions(self) -> int:
+        layout = self.layout()
+        return layout.partitions if layout else 1
+
+    def state(self, visitor: str) -> bytes:
+        (partition,) = partitions_of(texts_of([visitor]), self._partitions())
+        return self._redis.get(*self._visitor_keys(partition, [visitor])) or b""
+
+    def counts(self) -> Counter[str]:
+        """Return how many events have had each outcome."""
+        total: Counter[str] = Counter()
+        for partition in range(self._partitions()):
+            for field, value in self._redis.hgetall(self._key(partition, "ledger")).items():
+                if (name := field.decode()).startswith(_COUNT):
+                    total[name.removeprefix(_COUNT)] += int(value)
+        return total
+
+
+def _connect(url: str) -> Any:
+    options: dict[str, Any] = {
+        "socket_timeout": 10,
+        "socket_connect_timeout": 3,
+        "retry": Retry(NoBackoff(), 1),
+    }
+    try:
+        parts = urlsplit(url)
+        place = f"Redis at {parts.hostname or parts.path}:{parts.port or 6379}"
+        client: Any = redis.Redis.from_url(url, **options)
+    except ValueError:
+        raise NextclickError("NEXTCLICK_REDIS is no Redis URL; write redis://[:PASSWORD@]HOST:PORT") from None
+    try:
+        info = client.info()
+        if info.get("cluster_enabled"):
+            client = redis.RedisCluster.from_url(url, **options)
+    except redis.AuthenticationError:
+        raise NextclickError(f"{place} refuses the password; check NEXTCLICK_REDIS") from None
+    except (redis.RedisError, redis.exceptions.RedisClusterException) as error:
+        raise NextclickError(
+            f"{place} does not answer ({type(error).__name__}); check NEXTCLICK_REDIS"
+        ) from None
+    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        raise NextclickError(
+            f"{place} would evict visitors ({policy}); set its maxmemory-policy to noeviction"
+        )
+    return client
