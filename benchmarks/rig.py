@@ -1,0 +1,152 @@
+"""Driving nextclick from outside, as its users do: its command line, and another Kafka client."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
+
+from streams.behaviour import Behaviour
+from streams.features import features
+from streams.settings import BehaviourSettings, StateSettings
+from streams.transport.store import Store
+
+PATIENCE_S = 120  # a first start compiles the kernels
+_QUIET = {"log_level": 0}
+
+
+class Installation:
+    """One nextclick with names of its own, so that many can share a Kafka and a Redis."""
+
+    def __init__(self, kafka: str, redis: str, folder: Path, **settings: object) -> None:
+        self.kafka, self.redis, self.folder = kafka, redis, folder
+        self.name = f"t{secrets.token_hex(4)}"
+        self.clicks, self.events, self.lists, self.sessions, self.dead_letters = (
+            f"{self.name}-{topic}" for topic in ("clicks", "events", "lists", "sessions", "dead-letters")
+        )
+        self.settings: dict[str, object] = {
+            **{"kafka": kafka, "redis": redis, "name": self.name, "models": folder / "models"},
+            **{"clicks_topic": self.clicks, "recommendations_topic": self.lists},
+            **{"sessions_topic": self.sessions, "dead_letters_topic": self.dead_letters},
+            **settings,
+        }
+        self.workers: list[subprocess.Popen[bytes]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self.workers:
+            worker.kill()
+            worker.wait()
+
+    def _command(self, arguments: Iterable[object]) -> dict[str, Any]:
+        variables = {f"NEXTCLICK_{name.upper()}": str(value) for name, value in self.settings.items()}
+        command = [sys.executable, "-m", "nextclick", *map(str, arguments)]
+        return {"args": command, "env": os.environ | variables, "cwd": self.folder}
+
+    def run(self, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
+        done = subprocess.run(**self._command(arguments), capture_output=True, text=True, timeout=900)
+        if check and done.returncode:
+            raise RuntimeError(f"nextclick {arguments[0]} failed: {done.stderr}")
+        return done
+
+    def start_worker(self, *arguments: object) -> subprocess.Popen[bytes]:
+        with (self.folder / "workers.log").open("ab") as log:
+            worker: subprocess.Popen[bytes] = subprocess.Popen(
+                **self._command(["worker", *arguments]), stdout=log, stderr=log
+            )
+        self.workers.append(worker)
+        return worker
+
+    def log(self) -> str:
+        path = self.folder / "workers.log"
+        return path.read_text() if path.exists() else ""
+
+    def wait_for(
+        self, condition: Callable[[], object], seconds: float = PATIENCE_S, pause_s: float = 0.02
+    ) -> None:
+        deadline = time.monotonic() + seconds
+        while not condition():
+            crashed = self.workers and (self.workers[-1].poll() or 0) > 0
+            if crashed or time.monotonic() > deadline:
+                raise TimeoutError(f"waited in vain; the workers said:\n{self.log()[-4000:]}")
+            time.sleep(pause_s)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(StateSettings.model_validate({"redis": self.redis, "name": self.name}))
+
+    def counts(self) -> Counter[str]:
+        return self.store.counts()
+
+    def visitor(self, user_id: str) -> dict[str, Any] | None:
+        state = self.store.state(user_id)
+        return features(Behaviour(BehaviourSettings()).view(user_id, state)) if state else None
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient({"bootstrap.servers": self.kafka, **_QUIET})
+
+    def create_topic(self, topic: str, partitions: int, replicas: int = 1, **config: str) -> None:
+        config = {name.replace("_", "."): value for name, value in config.items()}
+        self.admin.create_topics([NewTopic(topic, partitions, replicas, config=config)])[topic].result()
+        self.wait_for(lambda: len(self.partitions(topic)) == partitions)
+
+    def partitions(self, topic: str) -> list[int]:
+        found = self.admin.list_topics(timeout=30).topics.get(topic)
+        return sorted(found.partitions) if found else []
+
+    def producer(self, **config: object) -> Producer:
+        usual = {"enable.idempotence": True, "sticky.partitioning.linger.ms": 0, **_QUIET}
+        theirs = {name.replace("_", "."): value for name, value in config.items()}
+        return Producer({"bootstrap.servers": self.kafka, **usual, **theirs})
+
+    def send(
+        self, clicks: Iterable[Mapping[str, Any] | bytes | None], topic: str = "", **config: object
+    ) -> None:
+        """Produce with no key, so that a visitor's clicks scatter over the partitions."""
+        failures: list[object] = []
+        producer = self.producer(**config, delivery_report_only_error=True)
+        for click in clicks:
+            value = json.dumps(click).encode() if isinstance(click, Mapping) else click
+            while len(producer) > 50_000:
+                producer.poll(0.01)
+            producer.produce(topic or self.clicks, value, on_delivery=lambda error, _: failures.append(error))
+        if producer.flush(PATIENCE_S) or failures:
+            raise RuntimeError(f"not all clicks were delivered: {failures[:1]}")
+
+    @contextmanager
+    def consumer(self, topic: str) -> Iterator[Consumer]:
+        """Read all of a topic from its start, outside any group."""
+        config = {"group.id": "reader", "enable.auto.commit": False, "fetch.wait.max.ms": 20, **_QUIET}
+        consumer = Consumer({"bootstrap.servers": self.kafka, "enable.partition.eof": True, **config})
+        try:
+            consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in self.partitions(topic)])
+            yield consumer
+        finally:
+            consumer.close()
+
+    def records(self, topic: str) -> Iterator[Message]:
+        """Yield what the topic holds now."""
+        with self.consumer(topic) as consumer:
+            reading, deadline = set(self.partitions(topic)), time.monotonic() + 10 * PATIENCE_S
+            while reading and time.monotonic() < deadline:
+                for message in consumer.consume(1000, 0.02):
+                    if message.error() is None:
+                        yield message
+                    elif message.error().name() == "_PARTITION_EOF":  # type: ignore[union-attr]
+                        reading.discard(message.partition())
+
+    def read(self, topic: str) -> list[Any]:
+        return [json.loads(message.value() or b"") for message in self.records(topic)]

@@ -1,0 +1,5 @@
+import sys
+
+from nextclick.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""`nextclick demo`: the whole system on one machine."""

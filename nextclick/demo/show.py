@@ -1,0 +1,121 @@
+"""The demo's steps, and what it prints."""
+
+import asyncio
+import json
+import logging
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import uvloop
+from aiokafka import AIOKafkaConsumer
+from pydantic import SecretStr
+from rich.console import Console
+from rich.text import Text
+
+from nextclick.demo.shop import PRODUCTS, generate_clicks
+from nextclick.logs import read_events
+from nextclick.send import send_events
+from nextclick.settings import Settings
+from nextclick.stack import local_stack
+from nextclick.training import train_and_publish
+from nextclick.worker import working
+from streams.errors import NextclickError
+from streams.events import make_batch
+from streams.transport.cluster import client_options
+
+_SHOWN_ITEMS, _SHOWN_CLICKS = 4, 10
+_PATIENCE_S = 120
+_COLOURS = dict(zip(PRODUCTS, ("yellow", "green", "red", "magenta", "blue", "cyan"), strict=True))
+_STYLES = {name: _COLOURS[department] for department, names in PRODUCTS.items() for name in names}
+
+console = Console(highlight=False, markup=False, emoji=False)
+
+
+def run_demo(settings: Settings, log: str | None) -> None:
+    logging.getLogger("nextclick").setLevel(logging.WARNING)
+    now_ms = time.time_ns() // 1_000_000
+    events = read_events([log], settings) if log else generate_clicks(3000, now_ms)
+    split = max(1, len(events) * 9 // 10)
+    history, traffic = events.slice(0, split), events.slice(split)
+    traffic, followed = _busy_visitor(traffic) if log else (traffic, _shopper(now_ms))
+
+    console.print("Starting Kafka and Redis", style="bold")
+    with local_stack() as servers, TemporaryDirectory(prefix="nextclick-models-") as models:
+        # The clicks are sent as read, so the log's mapping must not be applied to them again.
+        as_read: dict[str, Any] = {"field": {}, "event_aliases": {}, "ignore_events": ()}
+        own = {"kafka": (servers.kafka,), "redis": SecretStr(servers.redis), "models": models}
+        settings = settings.model_copy(update=as_read | own)
+        console.print(f"Training on {split:,} clicks of {log or 'a generated shop'}", style="bold")
+        version = train_and_publish(history, settings)
+        console.print(f"Starting a worker with model {version}", style="bold")
+        uvloop.run(_stream(settings, traffic, followed))
+    console.print("\nDone; Kafka and Redis are stopped.", style="bold")
+
+
+def _shopper(now_ms: int) -> pa.Table:
+    """Return the clicks of someone who comes for coffee, and goes on to plan a camping trip."""
+    items = PRODUCTS["coffee"][:4] + PRODUCTS["camping"][:4]
+    size = len(items)
+    times_ms = [now_ms - 30_000 * (size - step) for step in range(size)]
+    columns = {"user_id": ["shopper"] * size, "event_type": ["view"] * size}
+    return pa.Table.from_batches([make_batch(size, item_id=items, timestamp=times_ms, **columns)])
+
+
+def _busy_visitor(traffic: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """Part the clicks of the visitor with the most items from the others'."""
+    if not len(traffic):
+        raise NextclickError("the log has a single click; the demo needs some to train on and some to stream")
+    variety = traffic.group_by("user_id", use_threads=False).aggregate([("item_id", "count_distinct")])
+    theirs = pc.equal(
+        traffic["user_id"], variety.sort_by([("item_id_count_distinct", "descending")])["user_id"][0]
+    )
+    return traffic.filter(pc.invert(theirs)), traffic.filter(theirs).slice(0, _SHOWN_CLICKS)
+
+
+async def _stream(settings: Settings, traffic: pa.Table, followed: pa.Table) -> None:
+    async with working(settings) as worker, _lists(settings) as lists:
+
+        async def answers(clicks: pa.Table) -> list[Any]:
+            """Send the clicks, and return their lists once the worker has dealt with them all."""
+            before = worker.store.counts()
+            await send_events(clicks, settings)
+            async with asyncio.timeout(_PATIENCE_S):
+                while _settled(done := worker.store.counts() - before) < len(clicks):
+                    await worker.sleep(0.02)
+                return [json.loads((await lists.getone()).value) for _ in range(done["accepted"])]
+
+        console.print(f"Streaming {len(traffic):,} clicks", style="bold")
+        console.print(f"{len(await answers(traffic)):,} lists came back on {settings.recommendations_topic}")
+        console.print(f"\nFollowing {followed['user_id'][0].as_py()!r}, click by click", style="bold")
+        for row in range(len(followed)):
+            for answer in await answers(click := followed.slice(row, 1)):
+                _print_step(click.to_pylist()[0], answer)
+            await worker.sleep(0.7 if console.is_terminal else 0)
+
+
+def _settled(counts: Counter[str]) -> int:
+    return counts.total() - counts["retimed"]
+
+
+@asynccontextmanager
+async def _lists(settings: Settings) -> AsyncIterator[AIOKafkaConsumer]:
+    topic = settings.recommendations_topic
+    async with AIOKafkaConsumer(topic, **client_options(settings), auto_offset_reset="earliest") as consumer:
+        yield consumer
+
+
+def _name(text: str) -> Text:
+    return Text(text if text.isprintable() else repr(text), _STYLES.get(text, ""))
+
+
+def _print_step(click: dict[str, Any], answer: dict[str, Any]) -> None:
+    clicked = Text(" ").join([_name(click["event_type"]), _name(click["item_id"] or click["query"])])
+    clicked.pad_right(max(0, 22 - len(clicked)))
+    items = Text(", ").join(_name(item["item_id"]) for item in answer["items"][:_SHOWN_ITEMS])
+    console.print(Text.assemble(clicked, " -> ", items), soft_wrap=True)

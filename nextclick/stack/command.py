@@ -1,0 +1,12 @@
+"""`nextclick stack`."""
+
+from contextlib import suppress
+
+from nextclick.settings import Settings
+from nextclick.stack import local_stack
+
+
+def run_stack(_: Settings) -> None:
+    with suppress(KeyboardInterrupt), local_stack() as servers:
+        print(f"NEXTCLICK_KAFKA={servers.kafka}\nNEXTCLICK_REDIS={servers.redis}", flush=True)
+        servers.wait()

@@ -1,0 +1,107 @@
+"""Wiring the agents to their servers, and running them until told to stop."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any, NamedTuple
+
+import uvloop
+
+from inference.agent import add_inference
+from inference.engine import CurrentRecommender
+from inference.versions import ModelStore
+from nextclick.settings import Settings
+from streams.agents import add_behaviour, add_intake
+from streams.clicks.decode import ClickDecoder
+from streams.settings import milliseconds
+from streams.transport.cluster import Cluster
+from streams.transport.faust_driver import BatchApp
+from streams.transport.intake import Intake
+from streams.transport.outbox import Outbox
+from streams.transport.owner import Owner, check_layout, state_lifetime
+from streams.transport.rounds import Rounds
+from streams.transport.store import Store
+from streams.transport.ticker import Ticker
+from streams.warm_up import warm_up
+
+log = logging.getLogger("nextclick")
+
+_STOP_S = 4.0
+
+
+def topic_configs(settings: Settings) -> dict[str, dict[str, str]]:
+    """Return the topics that a worker needs, each with the config it is created with."""
+    return {
+        **{topic: {} for topic in settings.clicks_topic},
+        # Kept as long as state lives, so that Redis can be rebuilt from it.
+        settings.events: {
+            "retention.ms": str(milliseconds(state_lifetime(settings))),
+            "retention.bytes": "-1",
+        },
+        settings.recommendations_topic: {},
+        settings.sessions_topic: {},
+        settings.dead_letters_topic: {"max.message.bytes": str(64 * 1024 * 1024)},
+    }
+
+
+class Worker(NamedTuple):
+    store: Store
+    ends: list[asyncio.Future[Any]]  # the worker has stopped once one of them is done
+
+    async def sleep(self, seconds: float | None) -> None:
+        """Let the worker run, and raise the fault that ends it meanwhile."""
+        ended, _ = await asyncio.wait(self.ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        for end in ended:
+            end.result()
+
+
+@asynccontextmanager
+async def working(settings: Settings) -> AsyncIterator[Worker]:
+    """Run the agents on this event loop."""
+    store = Store(settings)
+    async with Cluster.connect(settings) as cluster:
+        events = (await cluster.ensure(topic_configs(settings)))[settings.events]
+        check_layout(settings, events, store.layout())
+        decoder = ClickDecoder(settings)
+        warm_up(decoder)
+        current = CurrentRecommender(ModelStore(settings.models), settings)
+        current.refresh()
+        if current.recommender.version is None:
+            log.warning(
+                "no model in %s yet: until then, lists hold only a visitor's own items", settings.models
+            )
+            current.recommender.warm_up()
+
+        outbox = Outbox(settings)
+        intake, owner = Intake(settings, decoder, outbox, events), Owner(settings, settings, store, outbox)
+        rounds = Rounds(settings.name, cluster, [owner, intake])
+        app = BatchApp(settings, rounds)
+        add_intake(app, intake)
+        changes = add_behaviour(app, owner, Ticker(settings, owner, rounds, store, outbox))
+        add_inference(app, changes, owner, current)
+        try:
+            yield Worker(store, [asyncio.create_task(app.run()), rounds.failure])
+        finally:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(app.stop(), _STOP_S)
+            await outbox.close()
+
+
+async def _work_until_stopped(settings: Settings) -> None:
+    async with working(settings) as worker:
+        gc.freeze()  # a full collection would walk all of numba's objects, and stall a batch
+        gc.set_threshold(100_000)
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        worker.ends.append(asyncio.create_task(stop.wait()))
+        await worker.sleep(None)
+
+
+def run_worker(settings: Settings) -> None:
+    sys.setswitchinterval(0.001)  # a batch passes between threads, and each waits this long for the GIL
+    uvloop.run(_work_until_stopped(settings))
