@@ -92,8 +92,9 @@ def _add_own(shortlist: Shortlist, views: Views, event: int, item: int) -> int:
 
 @kernel
 def _bar(shortlist: Shortlist, lookup: Lookup, key: int) -> None:
-    item = find(lookup, key)
-    _place_of(shortlist, item if item >= 0 else key, _BARRED)
+    if key != NO_KEY:  # which would pass for the model's item 0
+        item = find(lookup, key)
+        _place_of(shortlist, item if item >= 0 else key, _BARRED)
 
 
 @kernel

@@ -11,13 +11,15 @@ from inference.hmm import Hmm, observe, weigh
 from inference.vectors import copy, product
 from offline_training.crew import Crew, Share, owns
 from offline_training.dataset import Dataset
+from offline_training.settings import TrainingSettings
 from streams.kernels import Doubles, Floats, Ints, Longs, vector_kernel
 
 SMOOTHING = 0.01  # Dirichlet: added to every count, so that a state out of use keeps valid rows
 MIN_GAIN = 1e-4  # of the log-likelihood, as a share of it
-STAY = 0.8  # the start's extra probability of keeping an interest
-STRAY = 0.02  # the start's weight of an item in the states of other clusters
+STAY = 0.97  # the start's extra probability of keeping an interest
 CLUSTERED_ITEMS = 20_000  # the most frequent place the centres
+FEW_STATES = 8  # with so few, one bad start spoils the whole model, and a fit is cheap
+STARTS = 5  # tried for few states
 
 PIECE_EVENTS = 2048
 CHUNK_PIECES = 32
@@ -58,21 +60,35 @@ def sessions_of(dataset: Dataset, longest: int) -> Sequences:
     return Sequences(dataset.items[keep], np.concatenate([[0], np.cumsum(kept)]))
 
 
-def starting_hmm(vectors: Floats, counts: Longs, states: int, rng: np.random.Generator) -> Hmm:
+def fit_hmm(
+    dataset: Dataset, vectors: Floats, settings: TrainingSettings, rng: np.random.Generator, crew: Crew
+) -> tuple[Hmm, list[float]]:
+    """Start from clusters of the items' `vectors`, and return the best result of `improve`."""
+    sequences = sessions_of(dataset, settings.hmm_sequence_events)
+    starts = (
+        _starting_hmm(vectors, dataset.item_counts, settings.hmm_states, rng)
+        for _ in range(STARTS if settings.hmm_states <= FEW_STATES else 1)
+    )
+    fits = (improve(start, sequences, settings.hmm_rounds, crew) for start in starts)
+    return max(fits, key=lambda fit: fit[1][-1])
+
+
+def _starting_hmm(vectors: Floats, counts: Longs, states: int, rng: np.random.Generator) -> Hmm:
     """Give each state a cluster of the items' `vectors` (items, factors), most frequent item first."""
     directions = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     placed = directions[:CLUSTERED_ITEMS]
     states = min(states, len(np.unique(placed.round(3), axis=0)))
     clusters = KMeans(states, n_init=1, max_iter=30, random_state=int(rng.integers(2**31)))
     clusters.fit(placed, sample_weight=counts[:CLUSTERED_ITEMS])
-    emissions = np.full((len(counts), states), STRAY / states)
+    # About half of an item's weight goes to the other states: from hard clusters, interests never overlap.
+    emissions = np.full((len(counts), states), 1 / states)
     emissions[np.arange(len(counts)), clusters.predict(directions)] = 1
     emissions *= counts[:, None]
     transitions = STAY * np.eye(states) + (1 - STAY) / states
     return Hmm(_shares(emissions.sum(axis=0), 0), _shares(transitions, 1), _shares(emissions, 0))
 
 
-def fit_hmm(hmm: Hmm, sequences: Sequences, rounds: int, crew: Crew) -> tuple[Hmm, list[float]]:
+def improve(hmm: Hmm, sequences: Sequences, rounds: int, crew: Crew) -> tuple[Hmm, list[float]]:
     """Improve `hmm` until the gain is small. Also return the log-likelihood per event before each round."""
     curve: list[float] = []
     for _ in crew.rounds("Interests (Baum-Welch)", rounds):

@@ -20,11 +20,11 @@ from streams.kernels import Floats, Ints, Longs, kernel, vector_kernel
 from streams.texts import keys_of, mix, texts_of
 
 STRATA = 16
-RATE = 0.05
+RATE = 0.08
 RATE_DECAY = 0.9  # per epoch
 L2 = 0.02
-START_NORM = 0.3
-MAX_WEIGHT = 4.0  # a larger step could overshoot
+START_NORM = 0.5
+MAX_WEIGHT = 3.0  # a larger step could overshoot
 PROJECTED_VISITORS = 50_000  # at most so many fit the fold-in
 
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference.model import Model, Parameters, Provenance, new_version
-from offline_training.baum_welch import fit_hmm, sessions_of, starting_hmm
+from offline_training.baum_welch import fit_hmm
 from offline_training.candidates import candidates_of
 from offline_training.crew import assemble_crew
 from offline_training.dataset import dataset_of
@@ -23,10 +23,7 @@ def train(log: pa.Table, training: TrainingSettings, behaviour: BehaviourSetting
     intent_rng, hmm_rng, taste_rng = np.random.default_rng(training.seed).spawn(3)
     with assemble_crew(training.training_threads, progress) as crew:
         intent, intent_curve = fit_intent(dataset, training, intent_rng, crew)
-        hmm = starting_hmm(intent.contexts + intent.targets, counts, training.hmm_states, hmm_rng)
-        hmm, hmm_curve = fit_hmm(
-            hmm, sessions_of(dataset, training.hmm_sequence_events), training.hmm_rounds, crew
-        )
+        hmm, hmm_curve = fit_hmm(dataset, intent.contexts + intent.targets, training, hmm_rng, crew)
         taste, taste_curve = fit_taste(ratings_of(log, dataset, feedback), counts, training, taste_rng, crew)
         candidates = candidates_of(dataset, hmm, intent, crew)
 
