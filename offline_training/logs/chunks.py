@@ -1,0 +1,52 @@
+"""What a file's reader yields."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streams.clicks.cells import Column
+from streams.clicks.faults import Faults
+from streams.clicks.mapping import FieldMapping, Path
+from streams.clicks.messages import Object
+from streams.clicks.objects import rows_of
+from streams.clicks.rules import Rows
+from streams.errors import NextclickError
+
+CHUNK_ROWS = 65_536
+
+
+class Chunk(NamedTuple):
+    """Some records of a file."""
+
+    rows: Rows
+    places: Sequence[int]  # by record: its line, or its row where there are no lines
+    fields: Mapping[str, set[str]]  # where each field was found
+    unit: str = "line"
+    remarks: Sequence[str] = ()  # what the user should know of how it was read
+
+
+Chunks = Iterator[Chunk]
+
+
+def column_rows(columns: dict[str, Column], size: int, faults: Faults) -> Rows:
+    return Rows(columns, np.arange(size), np.zeros(size, np.int32), faults)
+
+
+def object_chunk(
+    objects: list[Object], faults: Faults, mapping: FieldMapping, places: Sequence[int], unit: str
+) -> Chunk:
+    used: dict[str, set[Path]] = {}
+    rows = rows_of(objects, mapping, faults, used)
+    return Chunk(rows, places, {field: set(map(".".join, paths)) for field, paths in used.items()}, unit)
+
+
+def require_columns(found: Mapping[str, int], names: Sequence[str], mapping: FieldMapping) -> None:
+    """Refuse a table that lacks a column which the user named, or which every click needs."""
+    among = ", ".join(name if name.isprintable() else repr(name) for name in names[:30])
+    for field, place in mapping.given.items():
+        if place and field not in found and field in ("user_id", "item_id", "timestamp", "event_type"):
+            raise NextclickError(f"no column {place} among ({among}); check --field {field}")
+    for what, fields in (("visitor", ("user_id", "anonymous_id")), ("item", ("item_id", "query"))):
+        if not found.keys() & fields:
+            raise NextclickError(f"no {what} column among ({among}); name it with --field {fields[0]}=NAME")

@@ -1,0 +1,97 @@
+"""Files to one table of clicks in time order."""
+
+import gzip
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from offline_training.logs.files import files_of, read_file
+from offline_training.logs.reading import Reading
+from streams.clicks.faults import Reason
+from streams.clicks.mapping import FieldMapping
+from streams.clicks.settings import ClickSettings
+from streams.errors import NextclickError
+from streams.events import EVENT_SCHEMA
+
+_SORTED_ROWS = 1 << 20  # of a chunk, whose text must stay under Arrow's 2 GB
+
+
+class Log(NamedTuple):
+    events: pa.Table  # clicks; `record` counts data rows from 0, on through the files
+    readings: list[Reading]
+
+    @classmethod
+    def of(cls, readings: list[Reading]) -> Self:
+        events = pa.Table.from_batches(
+            [b for reading in readings for b in reading.batches if len(b)], EVENT_SCHEMA
+        )
+        for reading in readings:
+            reading.batches = []
+        return cls(_in_time_order(events), readings)
+
+    def report(self) -> list[str]:
+        return [line for reading in self.readings for line in reading.report()]
+
+
+def read_log(paths: Sequence[str], settings: ClickSettings) -> Log:
+    """Read files, folders and globs. Ties in time keep their order in the files."""
+    readings: list[Reading] = []
+    for path in files_of(paths):
+        readings.append(reading := _read(path, settings, readings[-1].next_record if readings else 0))
+        if reading.rejected and not any(map(len, reading.batches)) and not reading.ignored:
+            raise NextclickError(f"{path}: no usable row; {next(reading.rejects())}")
+    if not len((log := Log.of(readings)).events):
+        raise NextclickError("; ".join([f"{', '.join(paths)}: no clicks", *log.report()[:3]]))
+    return log
+
+
+def _read(path: Path, settings: ClickSettings, first_record: int) -> Reading:
+    reading = Reading(str(path), settings, first_record)
+    try:
+        for chunk in read_file(path, FieldMapping(settings)):
+            reading.add(chunk)
+    except UnicodeDecodeError:
+        raise NextclickError(f"{path}: the text is not UTF-8; save it as UTF-8") from None
+    except (
+        EOFError,
+        zlib.error,
+        gzip.BadGzipFile,
+        pa.ArrowException,
+        msgspec.DecodeError,
+        RecursionError,
+    ) as error:
+        raise NextclickError(f"{path}: the file is damaged or cut short ({error})") from None
+    except NextclickError as error:
+        raise NextclickError(f"{path}: {error}") from None
+    if Reason.AMBIGUOUS_DATE in reading.rejected:
+        # One 25/02/2024 settles all of a file's 01/02/2024.
+        if len(orders := reading.rules.times.fitting_orders) == 1 and settings.date_order is None:
+            return _read(path, settings.model_copy(update={"date_order": orders.pop()}), first_record)
+        place, cause = reading.places[Reason.AMBIGUOUS_DATE][0], reading.causes[Reason.AMBIGUOUS_DATE]
+        raise NextclickError(f"{path}: {place}: {cause}")
+    reading.settle_times()
+    return reading
+
+
+def _in_time_order(events: pa.Table) -> pa.Table:
+    times = events["timestamp"].to_numpy()
+    if (times[1:] >= times[:-1]).all():
+        return events
+    order = np.argsort(times, kind="stable")
+    for at, field in enumerate(EVENT_SCHEMA):
+        whole = (
+            events.column(at)
+            .cast(pa.large_string() if field.type == pa.string() else field.type)
+            .combine_chunks()
+        )
+        parts = [
+            whole.take(order[i : i + _SORTED_ROWS]).cast(field.type)
+            for i in range(0, len(order), _SORTED_ROWS)
+        ]
+        events = events.set_column(at, field, pa.chunked_array(parts))
+    return events

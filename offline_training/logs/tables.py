@@ -1,0 +1,83 @@
+"""CSV and its kin."""
+
+import csv
+from collections.abc import Iterator
+from io import TextIOWrapper
+from itertools import chain, islice
+from operator import itemgetter
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from offline_training.logs.chunks import CHUNK_ROWS, Chunk, Chunks, column_rows
+from offline_training.logs.layout import HEAD_LINES, Layout, Row, find_layout, table_reader
+from streams.clicks.cells import Column
+from streams.clicks.faults import Fault, Faults, Reason, shown
+from streams.clicks.mapping import FieldMapping
+from streams.clicks.messages import MAX_RECORD_BYTES
+from streams.clicks.settings import CLICK_FIELDS
+from streams.errors import NextclickError
+
+_NULLS = pa.array(["NULL", "null", "\\N", "NaN", "nan", "None", "N/A", "#N/A"])
+
+
+def read_table(file: BinaryIO, mapping: FieldMapping) -> Chunks:
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    text = TextIOWrapper(file, "utf-8-sig", newline="")
+    head = list(islice(text, HEAD_LINES))
+    layout = find_layout(head, mapping)
+    columns = {field: at for field, at in layout.columns.items() if field in CLICK_FIELDS}
+    fields = {field: {layout.names[at]} for field, at in columns.items()}
+    for rows, lines, faults in _parse(chain(head[layout.first_line :], text), layout):
+        cells = {
+            field: _cells(list(map(itemgetter(at), rows)), field, faults) for field, at in columns.items()
+        }
+        yield Chunk(column_rows(cells, len(rows), faults), lines, fields, remarks=layout.remarks)
+
+
+def _parse(text: Iterator[str], layout: Layout) -> Iterator[tuple[list[Row], list[int], Faults]]:
+    """Yield rows with their line numbers. One that cannot be used is blank, and has a fault."""
+    reader, width = table_reader(text, layout.separator), len(layout.names)
+    needed = max(layout.columns.values()) + 1
+    rows: list[Row] = []
+    lines: list[int] = []
+    faults: Faults = {}
+    while True:
+        line, cause = layout.first_line + reader.line_num + 1, ""
+        try:
+            if (row := next(reader, None)) is None or len(rows) == CHUNK_ROWS:
+                yield from [(rows, lines, faults)] if rows else []
+                rows, lines, faults = [], [], {}
+            if row is None:
+                return
+        except csv.Error as error:
+            if layout.first_line + reader.line_num > line:
+                raise NextclickError(
+                    f"line {line} opens a quote that takes in later rows; close it"
+                ) from None
+            row, cause = ["?"], str(error)
+        if (not (row and row[0]) and not "".join(row).strip()) or row == layout.header:
+            continue
+        if len(row) != width and (len(row) < needed or any(row[width:])):
+            if not "".join(row).strip():
+                continue
+            cause = cause or f"the row has {len(row)} columns, and the table {width}"
+        if cause:
+            faults[len(rows)], row = Fault(Reason.BAD_ROW, cause), [""] * width
+        rows.append(row)
+        lines.append(line)
+
+
+def _cells(texts: list[str], field: str, faults: Faults) -> Column:
+    cells = pc.utf8_trim_whitespace(pa.array(texts, pa.string()))
+    if field != "query":
+        cells = pc.if_else(pc.is_in(cells, _NULLS), "", cells)
+    if field.endswith("_id") and pc.any(pc.match_substring(cells, ".")).as_py():
+        # A program that took the ids for numbers writes 123 as 123.0, and a spreadsheet rounds long ones.
+        cells = pc.replace_substring_regex(cells, r"^(0|[1-9]\d*)\.0$", r"\1")
+        for row in np.flatnonzero(pc.match_substring_regex(cells, r"^\d\.\d+[eE]\+\d+$")).tolist():
+            cause = f"{field} is {shown(texts[row])}, a number that has lost its last digits; save it as text"
+            faults.setdefault(row, Fault(Reason.BAD_ID, cause))
+    return cells

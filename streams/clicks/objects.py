@@ -1,0 +1,181 @@
+"""Objects to columns of fields: one row for each event that they hold.
+
+Of the names for a field, the best one that an object has counts, even if it holds null. The work is done
+a key at a time over the whole batch, since a Python loop over records would cost more than all the rest.
+"""
+
+from dataclasses import dataclass
+from itertools import chain, repeat
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from streams.clicks.cells import id_text
+from streams.clicks.faults import Fault, Faults, Reason
+from streams.clicks.mapping import SESSION, FieldMapping, Path, Vocabulary, plain_name
+from streams.clicks.messages import Object, not_an_object
+from streams.clicks.rules import Rows
+from streams.clicks.settings import LIST_FIELDS
+
+MAX_EVENTS_PER_RECORD = 1000
+
+Columns: TypeAlias = dict[str, list[Any]]
+
+_NOTHING: Object = {}
+_MAX_PATHS = 128
+_TOO_MANY = Fault(Reason.TOO_MANY_EVENTS, f"the record holds more than {MAX_EVENTS_PER_RECORD:,} events")
+
+
+def rows_of(
+    objects: list[Object], mapping: FieldMapping, faults: Faults, used: dict[str, set[Path]] | None = None
+) -> Rows:
+    """Find the events of `objects`, whose `faults` are known. `used` collects the keys that were read."""
+    events = _Events(_pick(objects, mapping.record, {}, used), np.arange(len(objects)), faults, used)
+    for field, vocabulary in (("events", mapping.event), ("items", mapping.item)):
+        if lists := _take_lists(events.columns, field, mapped=field in mapping.given):
+            events.spread(lists, vocabulary, of_items=field == "items")
+    index = np.zeros(len(events.record), np.int32)
+    if len(index) > len(objects):
+        index[:] = np.arange(len(index)) - np.searchsorted(events.record, events.record)
+    return Rows(dict(events.columns), events.record, index, events.faults)
+
+
+@dataclass
+class _Events:
+    columns: Columns
+    record: np.ndarray
+    faults: Faults
+    used: dict[str, set[Path]] | None
+
+    def spread(self, lists: dict[int, list[Any]], vocabulary: Vocabulary, of_items: bool) -> None:
+        """Give each entry of `lists` (by row) a row, which inherits the fields that the entry lacks."""
+        sizes = self._sizes(lists)
+        starts = sizes.cumsum() - sizes
+        parents = np.repeat(np.arange(len(sizes)), sizes)
+        self.record = self.record[parents]
+        self.faults = {int(starts[row]): fault for row, fault in self.faults.items()}
+        rows = parents.tolist()
+        inherited = {field: list(map(column.__getitem__, rows)) for field, column in self.columns.items()}
+        entries: list[Any] = [_NOTHING] * len(rows)
+        for row, entry_list in lists.items():
+            start = int(starts[row])
+            entries[start : start + len(entry_list)] = entry_list
+            if "event_id" in inherited:
+                _number_event_ids(inherited["event_id"], start, len(entry_list))
+        for row in [row for row, entry in enumerate(entries) if type(entry) is not dict]:
+            if not of_items:
+                self.faults[row] = not_an_object(entries[row])
+            entries[row] = {"item_id": entries[row]} if of_items else _NOTHING
+        self.columns = _pick(entries, vocabulary, inherited, self.used)
+
+    def _sizes(self, lists: dict[int, list[Any]]) -> np.ndarray:
+        """Count the rows that each row becomes. A record with too many becomes one, which is rejected."""
+        for row in lists.keys() & self.faults.keys():
+            del lists[row]
+        sizes = np.ones(len(self.record), np.int64)
+        sizes[list(lists)] = list(map(len, lists.values()))
+        for record in np.flatnonzero(np.bincount(self.record, sizes) > MAX_EVENTS_PER_RECORD):
+            first, end = np.searchsorted(self.record, [record, record + 1]).tolist()
+            for row in range(first, end):
+                lists.pop(row, None)
+                self.faults.pop(row, None)
+            sizes[first:end] = 0
+            sizes[first], self.faults[first] = 1, _TOO_MANY
+        return sizes
+
+
+def _number_event_ids(event_ids: list[Any], start: int, count: int) -> None:
+    """Keep an order's second product from counting as a duplicate of its first."""
+    shared = id_text(event_ids[start])
+    if isinstance(shared, str) and shared.strip():
+        event_ids[start + 1 : start + count] = [f"{shared}#{n}" for n in range(1, count)]
+
+
+def _take_lists(columns: Columns, field: str, mapped: bool) -> dict[int, list[Any]]:
+    """Remove the column of lists `field`, and return by row those that are to be spread.
+
+    An event with an item or a query of its own is one event: its lists are what was shown beside it.
+    """
+    lists = {row: value for row, value in enumerate(columns.pop(field, ())) if value}
+    for own in () if mapped else filter(None, (columns.get("item_id"), columns.get("query"))):
+        lists = {row: value for row, value in lists.items() if own[row] in (None, "")}
+    if field == "items" and list in set(map(type, items := columns.get("item_id", []))):
+        for row in [row for row, item in enumerate(items) if type(item) is list]:
+            lists[row], items[row] = items[row] or [None], None
+    return lists
+
+
+def _pick(
+    objects: list[Object], vocabulary: Vocabulary, inherited: Columns, used: dict[str, set[Path]] | None
+) -> Columns:
+    holders: dict[Path, list[Object]] = {}
+    if not _find_paths(objects, vocabulary, (), "", holders):
+        return _pick_in_halves(objects, vocabulary, inherited, used)
+    chosen = vocabulary.choose(holders)
+    if used is not None:
+        for field, paths in chosen.items():
+            used.setdefault(field, set()).update(paths)
+
+    def read(paths: list[Path], column: Any) -> Any:
+        for path in reversed(paths):
+            column = list(map(dict.get, holders[path], repeat(path[-1]), column))
+        return column
+
+    columns = dict(inherited)
+    if sessions := chosen.pop(SESSION, None):
+        users = read(sessions, repeat(None))
+        for path in chosen.get("anonymous_id", []):
+            users = [
+                None if path[-1] in keys else user for keys, user in zip(holders[path], users, strict=True)
+            ]
+        for above in filter(None, (inherited.get("user_id"), inherited.get("anonymous_id"))):
+            users = [user if known is None else None for known, user in zip(above, users, strict=True)]
+        known_users = inherited.get("user_id", repeat(None))
+        columns["user_id"] = [
+            known if user is None else user for known, user in zip(known_users, users, strict=False)
+        ]
+    for field, paths in chosen.items():
+        if field not in LIST_FIELDS:
+            columns[field] = read(paths, columns.get(field, repeat(None)))
+            continue
+        for path in reversed(paths):
+            if list in set(map(type, values := read([path], repeat(None)))):
+                pairs = zip(values, columns.get(field, repeat(None)), strict=False)
+                columns[field] = [value if type(value) is list else other for value, other in pairs]
+    return columns
+
+
+def _find_paths(
+    objects: list[Object], vocabulary: Vocabulary, above: Path, prefix: str, holders: dict[Path, list[Object]]
+) -> bool:
+    """Note each path that has a meaning, with the objects that its last step is a key of.
+
+    Give up on a batch with very many: each path costs a pass, so one odd record would slow all the others.
+    """
+    for key in set().union(*objects):
+        name, path = prefix + plain_name(key), (*above, key)
+        if not (vocabulary.fields_of(name) or name in vocabulary.parents):
+            continue
+        holders[path] = objects
+        if len(holders) > _MAX_PATHS and len(objects) > 1:
+            return False
+        if name in vocabulary.parents and key:
+            children: list[Any] = list(map(dict.get, objects, repeat(key)))
+            if dict not in (types := set(map(type, children))):
+                continue
+            if len(types) > 1:
+                children = [child if type(child) is dict else _NOTHING for child in children]
+            if not _find_paths(children, vocabulary, path, name, holders):
+                return False
+    return True
+
+
+def _pick_in_halves(
+    objects: list[Object], vocabulary: Vocabulary, inherited: Columns, used: dict[str, set[Path]] | None
+) -> Columns:
+    halves = []
+    for half in (slice(len(objects) // 2), slice(len(objects) // 2, None)):
+        above = {field: column[half] for field, column in inherited.items()}
+        halves.append((_pick(objects[half], vocabulary, above, used), [None] * len(objects[half])))
+    fields = {field for columns, _ in halves for field in columns}
+    return {field: list(chain(*(columns.get(field, none) for columns, none in halves))) for field in fields}
