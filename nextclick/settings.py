@@ -16,13 +16,14 @@ from inference.settings import ModelSettings, RankingSettings
 from offline_training.settings import TrainingSettings
 from streams.clicks.settings import ClickSettings
 from streams.errors import NextclickError
-from streams.settings import BehaviourSettings, TransportSettings
+from streams.settings import BehaviourSettings, ListenSettings, TransportSettings
 
 SETTINGS_FILE = "nextclick.toml"
 
 
 class Settings(
     TransportSettings,
+    ListenSettings,
     ModelSettings,
     ClickSettings,
     BehaviourSettings,

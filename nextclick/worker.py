@@ -6,7 +6,7 @@ import logging
 import signal
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 import uvloop
@@ -14,6 +14,7 @@ import uvloop
 from inference.agent import add_inference
 from inference.engine import CurrentRecommender
 from inference.versions import ModelStore
+from nextclick.health import serving_probes
 from nextclick.settings import Settings
 from streams.agents import add_behaviour, add_intake
 from streams.clicks.decode import ClickDecoder
@@ -23,6 +24,7 @@ from streams.transport.faust_driver import BatchApp
 from streams.transport.intake import Intake
 from streams.transport.outbox import Outbox
 from streams.transport.owner import Owner, check_layout, state_lifetime
+from streams.transport.progress import Progress
 from streams.transport.rounds import Rounds
 from streams.transport.store import Store
 from streams.transport.ticker import Ticker
@@ -50,6 +52,7 @@ def topic_configs(settings: Settings) -> dict[str, dict[str, str]]:
 
 class Worker(NamedTuple):
     store: Store
+    progress: Progress
     ends: list[asyncio.Future[Any]]  # the worker has stopped once one of them is done
 
     async def sleep(self, seconds: float | None) -> None:
@@ -84,15 +87,17 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
         changes = add_behaviour(app, owner, Ticker(settings, owner, rounds, store, outbox))
         add_inference(app, changes, owner, current)
         try:
-            yield Worker(store, [asyncio.create_task(app.run()), rounds.failure])
+            yield Worker(store, rounds.progress, [asyncio.create_task(app.run()), rounds.failure])
         finally:
             with suppress(TimeoutError):
                 await asyncio.wait_for(app.stop(), _STOP_S)
-            await outbox.close()
+            await outbox.aclose()
 
 
 async def _work_until_stopped(settings: Settings) -> None:
-    async with working(settings) as worker:
+    async with working(settings) as worker, AsyncExitStack() as stack:
+        if settings.port:
+            await stack.enter_async_context(serving_probes(settings.host, settings.port, worker.progress))
         gc.freeze()  # a full collection would walk all of numba's objects, and stall a batch
         gc.set_threshold(100_000)
         stop = asyncio.Event()

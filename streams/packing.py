@@ -13,6 +13,8 @@ import pyarrow as pa
 from streams.errors import NextclickError
 from streams.events import EVENT_SCHEMA, EventBatch, Kind, make_batch
 from streams.kernels import Flags, Ints, Longs, kernel
+from streams.partitioning import partitions_of, rows_by_partition
+from streams.texts import texts_of
 
 EVENTS_FORMAT = 1
 MAX_ROWS = 4096  # of a record; `seq` is offset * MAX_ROWS + row
@@ -72,6 +74,22 @@ def pack(rows: pa.RecordBatch, sources: Sequence[Source]) -> Iterator[bytes]:
     else:
         yield from pack(rows.slice(0, len(rows) // 2), sources)
         yield from pack(rows.slice(len(rows) // 2), sources)
+
+
+def packed_by_visitor(
+    batch: EventBatch, offsets: Longs, source_of_record: Ints, sources: Sequence[Source], partitions: int
+) -> dict[int, list[bytes]]:
+    """Return each partition's records. The two arrays go by the batch's `record` numbers."""
+    numbers = batch["record"].to_numpy()
+    rows = with_sources(batch, offsets[numbers], source_of_record[numbers])
+    partition_of_row = partitions_of(texts_of(batch["user_id"]), partitions)
+    # These are only counted. They may have no visitor, and would all go to one partition.
+    aside = batch["kind"].to_numpy() >= Kind.IGNORED
+    partition_of_row[aside] = offsets[numbers[aside]] % partitions
+    return {
+        partition: list(pack(rows.take(own), sources))
+        for partition, own in rows_by_partition(partition_of_row)
+    }
 
 
 def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source]]:

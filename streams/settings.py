@@ -77,6 +77,13 @@ class StateSettings(SettingsGroup):
     """Name of this installation: its consumer group, and the prefix of its Redis keys and events topic."""
 
 
+class ListenSettings(SettingsGroup):
+    host: str = "127.0.0.1"
+    """The address to answer HTTP on."""
+    port: int | None = Field(None, ge=1, le=65535)
+    """The port to answer HTTP on. A worker that has none does not listen."""
+
+
 class TransportSettings(KafkaSettings, StateSettings):
     recommendations_topic: TopicName = "recommendations"
     """The topic that lists go to."""

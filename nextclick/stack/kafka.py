@@ -19,9 +19,7 @@ SETTINGS = {
     "num.partitions": 4,
     "group.initial.rebalance.delay.ms": 0,
     "offsets.topic.num.partitions": 2,
-    "offsets.topic.replication.factor": 1,
     "transaction.state.log.num.partitions": 2,
-    "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
     "share.coordinator.state.topic.replication.factor": 1,
     "share.coordinator.state.topic.min.isr": 1,
@@ -59,6 +57,8 @@ def kafka_node(
     voters = [f"{voter}@{LOOPBACK}:{voter_port}" for voter, voter_port in controller_ports.items()]
     settings = SETTINGS | {
         "node.id": node_id,
+        "offsets.topic.replication.factor": len(voters),
+        "transaction.state.log.replication.factor": len(voters),
         "log.dirs": name,
         "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controller_ports[node_id]}",
         "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{port}",

@@ -7,7 +7,7 @@ from nextclick.stack.server import LOOPBACK, Server
 from nextclick.stack.workspace import Command, Workspace
 
 
-def redis_node(workspace: Workspace, port: int) -> Server:
+def redis_node(workspace: Workspace, port: int, options: Command = ()) -> Server:
     """An unstarted Redis that evicts nothing, and writes a snapshot only when told to."""
     name = f"redis-{port}"
     data = workspace.folder / name
@@ -19,6 +19,7 @@ def redis_node(workspace: Workspace, port: int) -> Server:
         *("--dir", data),
         *("--save", ""),
         *("--maxmemory-policy", "noeviction"),
+        *options,
     ]
     return Server(name, workspace, command, port, lambda: _answers(port))
 

@@ -80,8 +80,9 @@ class Cluster:
         """Create the topics that are missing, each with its config, and describe them all."""
         topics = await self.describe(configs)
         replicas = min(_MAX_REPLICAS, len(self._client.cluster.brokers()))
+        durability = {"min.insync.replicas": str(max(1, replicas - 1))}
         missing = [
-            NewTopic(name, self._settings.partitions, replicas, topic_configs=dict(config))
+            NewTopic(name, self._settings.partitions, replicas, topic_configs={**durability, **config})
             for name, config in configs.items()
             if name not in topics
         ]

@@ -43,6 +43,8 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
 
 
 class _Consumer(driver.Consumer):  # type: ignore[misc]
+    _in_group = False
+
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
@@ -51,12 +53,20 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
         return result
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self._in_group = False
         await self.app.rounds.release()  # first, since Faust goes on to empty the agents' queues
         await super().on_partitions_revoked(revoked)
 
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self._in_group = True
+        if not assigned:  # then Faust does not seek
+            self.app.rounds.assign((), self._call)
+        await super().on_partitions_assigned(assigned, generation_id)
+
     async def seek_to_committed(self) -> dict[TP, int]:
-        """Faust calls this when a rebalance is over. `Rounds` does the seeking, as it claims."""
-        self.app.rounds.assign((TopicPartition(*tp) for tp in self.assignment()), self._call)
+        """Faust calls this after a rebalance, even once the next has begun. `Rounds` seeks, as it claims."""
+        if self._in_group:
+            self.app.rounds.assign((TopicPartition(*tp) for tp in self.assignment()), self._call)
         return {}
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:  # noqa: ASYNC109

@@ -41,6 +41,9 @@ class Outbox:
             topic, {p: ((key_bytes[row], values[row], []) for row in rows.tolist()) for p, rows in groups}
         )
 
+    async def send_values(self, topic: str, values: Mapping[int, Iterable[bytes]]) -> dict[int, int]:
+        return await self.send(topic, {p: ((None, value, []) for value in own) for p, own in values.items()})
+
     async def send(self, topic: str, messages: Mapping[int, Iterable[Message]]) -> dict[int, int]:
         """Deliver each partition's messages, and return the offset after them.
 
@@ -55,12 +58,12 @@ class Outbox:
             if isinstance(outcome, BaseException):
                 # After a failed batch its sequence numbers have a gap, and the broker refuses all later ones.
                 if producer is self._producer:
-                    await self.close()
+                    await self.aclose()
                 raise outcome
             ends[partition] = outcome
         return ends
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
             # `stop` waits for undelivered batches, for ever if Kafka is away, and has no way to give them up.
@@ -81,7 +84,7 @@ class Outbox:
                 try:
                     await asyncio.wait_for(self._producer.start(), _DEADLINE_S)
                 except BaseException:
-                    await self.close()
+                    await self.aclose()
                     raise
             return self._producer
 

@@ -11,7 +11,8 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.structs import OffsetAndMetadata
 
 from streams.transport.cluster import REQUEST_TIMEOUT_S, Cluster, Topic
-from streams.transport.work import PASSING_FAULTS, Claim, Reader, Slice, Work
+from streams.transport.progress import Progress
+from streams.transport.work import PASSING_FAULTS, Claim, Reader, Slice, Work, describe_fault
 
 log = logging.getLogger("nextclick")
 
@@ -19,6 +20,8 @@ T = TypeVar("T")
 
 _POLL_S = 0.25
 _RETRY_S = 0.5
+_WARN_EVERY_S = 10.0
+_WORK_DEADLINE_S = 120.0
 _COMMIT_EVERY_S = 1.0
 _RELEASE_S = 2.5  # for running work to end, of the five seconds in which a worker stops
 _CHECK_TOPICS_EVERY_S = 0.1  # less than it takes to delete, create and fill a topic
@@ -36,34 +39,28 @@ class Rounds:
         self._cluster = cluster
         self._readers = {topic: reader for reader in readers for topic in reader.topics}
         self._call: Calls
-        self._assigned: set[TopicPartition] = set()
+        self._assigned: set[TopicPartition] | None = None
         self._generation = 0
         self._claims: dict[TopicPartition, Claim] = {}
         self._topics: dict[str, Topic] = {}
         self._works: list[Work[Any]] = []
         self._committing: asyncio.Task[None] | None = None
-        self._checked_at = self._committed_at = self._caught_up_at = 0.0
+        self._checked_at = self._committed_at = 0.0
+        self._warned_at: dict[type, float] = {}
+        self.progress = Progress()
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-    @property
-    def caught_up(self) -> bool:
-        """Whether Kafka said just now that this worker has read all there is."""
-        return time.monotonic() - self._caught_up_at < 4 * _POLL_S
-
     def assign(self, partitions: Iterable[TopicPartition], call: Calls) -> None:
+        self._abandon()
         self._assigned, self._call = set(partitions), call
 
     async def release(self) -> None:
         """Give up all partitions, once the running work has ended or had its time."""
-        self._assigned = set()
-        self._generation += 1
+        self._assigned = None
+        self.progress.held_up("waiting for the group to share out partitions")
         if self._works:
             await asyncio.wait([work.done for work in self._works], timeout=_RELEASE_S)
-        for work in self._works:
-            work.end(TimeoutError("a rebalance cut a batch short"))
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._commit_offsets(), 1)
-        self._drop(self._claims.values())
+        await self._start_over()
 
     async def next(self) -> list[Work[Any]]:
         """Wait for the last round's work, and return the next round's."""
@@ -73,22 +70,39 @@ class Rounds:
             await self._claim_assigned()
             slices = await self._fetch()
             await self._check_topics()
-            if generation == self._generation:
+            if generation == self._generation and self._assigned:
                 self._works = list(self._as_works([piece for piece in slices if not piece.claim.dropped]))
                 return self._works
-            self._drop(self._claims.values())
+            if slices or generation != self._generation:
+                await self._start_over()
         except Exception as error:
-            self._drop(self._claims.values())
+            await self._start_over()
             await self.report(error)
         return []
 
     async def report(self, error: Exception) -> None:
         """Wait a passing fault out. Any other ends the worker."""
         if isinstance(error, PASSING_FAULTS):
-            log.warning("%s: %s; trying again", type(error).__name__, error)
+            self.progress.held_up(cause := describe_fault(error))
+            if time.monotonic() - self._warned_at.get(type(error), -_WARN_EVERY_S) >= _WARN_EVERY_S:
+                self._warned_at[type(error)] = time.monotonic()
+                log.warning("%s; trying again", cause)
         elif not self.failure.done():
             self.failure.set_exception(error)
         await asyncio.sleep(_RETRY_S)
+
+    async def _start_over(self) -> None:
+        """Commit what is finished, and drop every claim: the consumer may be past records not handed out."""
+        committing = self._commit_offsets(list(self._claims.values()))
+        self._abandon()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(committing, 0.5)
+
+    def _abandon(self) -> None:
+        self._generation += 1
+        for work in self._works:
+            work.end(TimeoutError("a batch was cut short"))
+        self._drop(self._claims.values())
 
     def _drop(self, claims: Iterable[Claim]) -> None:
         for claim in list(claims):
@@ -96,7 +110,8 @@ class Rounds:
             del self._claims[claim.partition]
 
     async def _settle(self) -> None:
-        errors = [await asyncio.shield(work.done) for work in self._works]
+        async with asyncio.timeout(_WORK_DEADLINE_S):
+            errors = [await asyncio.shield(work.done) for work in self._works]
         self._works = []
         self._drop(claim for claim in self._claims.values() if claim.dropped)
         for error in {type(error): error for error in errors if error}.values():
@@ -104,10 +119,10 @@ class Rounds:
         idle = self._committing is None or self._committing.done()
         if idle and time.monotonic() - self._committed_at > _COMMIT_EVERY_S:
             self._committed_at = time.monotonic()
-            self._committing = asyncio.create_task(self._commit_offsets())
+            self._committing = asyncio.create_task(self._commit_offsets(list(self._claims.values())))
 
-    async def _commit_offsets(self) -> None:
-        moved = {claim: claim.offset for claim in self._claims.values() if claim.offset > claim.committed}
+    async def _commit_offsets(self, claims: Sequence[Claim]) -> None:
+        moved = {claim: claim.offset for claim in claims if claim.offset > claim.committed}
         offsets = {claim.partition: OffsetAndMetadata(at, claim.note) for claim, at in moved.items()}
         if offsets:
             try:
@@ -129,7 +144,7 @@ class Rounds:
             self._drop(claim for claim in self._claims.values() if claim.partition.topic in changed)
 
     async def _claim_assigned(self) -> None:
-        if not (missing := self._assigned - self._claims.keys()):
+        if not (missing := (self._assigned or set()) - self._claims.keys()):
             return
         await self._check_topics(now=True)
         sizes = {name: topic.partitions for name, topic in self._topics.items()}
@@ -152,23 +167,24 @@ class Rounds:
 
     async def _fetch(self) -> list[Slice[Claim]]:
         claims = dict(self._claims)
-        if not claims or not self._assigned:
+        if not claims or self._assigned is None:
+            if self._assigned == set():  # there are more workers than partitions
+                self.progress.advanced(0, 0, rebuilding=False)
             await asyncio.sleep(_POLL_S / 5)
             return []
 
-        async def poll(consumer: AIOKafkaConsumer) -> tuple[list[Slice[Claim]], bool]:
+        async def poll(consumer: AIOKafkaConsumer) -> tuple[list[Slice[Claim]], float, int]:
             records = await consumer.getmany(*claims, timeout_ms=_POLL_S * 1000)
-            if any(claim.dropped for claim in claims.values()):
-                return [], False
             slices = [
                 Slice(claim, records.get(p, ()), await consumer.position(p)) for p, claim in claims.items()
             ]
-            return slices, all(_at_end(consumer, piece) for piece in slices)
+            return slices, *_standing(consumer, slices)
 
-        slices, caught_up = await self._call(poll)
-        self._caught_up_at = time.monotonic() if caught_up else 0.0
+        slices, silence_s, lag = await self._call(poll)
+        if self._assigned and not any(claim.dropped for claim in claims.values()):
+            self.progress.advanced(lag, silence_s, any(claim.rebuilding for claim in claims.values()))
         for claim, records, next_offset in slices:
-            if not records:
+            if not records and not claim.dropped:
                 claim.offset = next_offset  # past transaction markers and aborted records
         return [piece for piece in slices if piece.records]
 
@@ -191,10 +207,11 @@ def _estimate_bytes(records: Sequence[ConsumerRecord]) -> int:
     return len(records) * len(records[len(records) // 2].value or b"")
 
 
-def _at_end(consumer: AIOKafkaConsumer, piece: Slice[Claim]) -> bool:
-    heard_ms = consumer.last_poll_timestamp(piece.claim.partition) or 0
-    recent = time.time() - heard_ms / 1000 < 4 * _POLL_S
-    return recent and piece.next_offset >= (consumer.last_stable_offset(piece.claim.partition) or 0)
+def _standing(consumer: AIOKafkaConsumer, slices: Sequence[Slice[Claim]]) -> tuple[float, int]:
+    """Return the longest that a partition's broker has been silent, and how many records wait unread."""
+    heard_ms = min(consumer.last_poll_timestamp(piece.claim.partition) or 0 for piece in slices)
+    ends = ((consumer.last_stable_offset(piece.claim.partition) or 0, piece.next_offset) for piece in slices)
+    return time.time() - heard_ms / 1000, sum(max(0, end - offset) for end, offset in ends)
 
 
 def _keep_within(claim: Claim, first: int, end: int) -> None:

@@ -9,7 +9,7 @@ from streams.settings import BehaviourSettings, milliseconds
 from streams.transport.outbox import Outbox
 from streams.transport.owner import OwnedPartition, Owner
 from streams.transport.rounds import Rounds
-from streams.transport.store import FencedError, Store
+from streams.transport.store import Store
 
 TICK_EVERY_S = 1.0
 _MOST_VISITORS = 20_000  # of one partition at a time
@@ -29,7 +29,7 @@ class Ticker:
     async def tick(self) -> None:
         """Move the stream clock on, and send a tick to each visitor whose session it has passed."""
         before, self._ticked_at = self._ticked_at, time.monotonic()
-        if self._rounds.caught_up:
+        if self._rounds.progress.caught_up:
             self._owner.clock.advance(round(min(self._ticked_at - before, 2 * TICK_EVERY_S) * 1000))
         try:
             for claim in list(self._owner.partitions.values()):
@@ -45,13 +45,11 @@ class Ticker:
         until_ms = END_OF_TIME if clock.quiet_ms > self._gap_ms else now_ms
         try:
             due = await asyncio.to_thread(self._store.due, claim.lease, until_ms, _MOST_VISITORS)
-        except FencedError:
-            claim.dropped = True
+        except Exception:
+            claim.dropped = True  # an idle worker, too, must notice that Redis has gone or gone back
             raise
         if due:
             rows = tick_rows([visitor for visitor, _ in due], [max(now_ms, due_ms) for _, due_ms in due])
             topic, number = claim.partition
-            offsets = await self._outbox.send(
-                topic, {number: [(None, value, []) for value in pack(rows, [])]}
-            )
+            offsets = await self._outbox.send_values(topic, {number: pack(rows, [])})
             claim.ticked_until = offsets[number]

@@ -18,6 +18,14 @@ from streams.transport.store import FencedError
 PASSING_FAULTS = (KafkaError, RedisError, RedisClusterException, FencedError, TimeoutError, ConnectionError)
 
 
+def describe_fault(error: Exception) -> str:
+    if isinstance(error, KafkaError):
+        return f"Kafka: {error}"
+    if isinstance(error, RedisError | RedisClusterException | FencedError):
+        return f"Redis: {error}"
+    return str(error) or "Kafka took too long to answer"
+
+
 @dataclass(eq=False)
 class Claim:
     """This worker's hold on a partition. After any doubt it is dropped, and made anew from the servers."""
@@ -27,6 +35,11 @@ class Claim:
     committed: int  # the group's offset, or -1
     note: str  # committed with the offset, to tell what it is an offset of
     dropped: bool = field(default=False, init=False)
+
+    @property
+    def rebuilding(self) -> bool:
+        """Whether it is reading again what the group has answered, because Redis went back."""
+        return self.offset < self.committed
 
     def rewound(self, end: int) -> None:
         """Take note that Kafka has lost the partition's tail, and will give out its offsets again."""

@@ -1,0 +1,37 @@
+"""A worker's probes over HTTP."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from streams.errors import NextclickError
+from streams.transport.progress import Progress
+
+
+def _probe(trouble: Callable[[], str | None]) -> Callable[[web.Request], Awaitable[web.Response]]:
+    async def answer(_: web.Request) -> web.Response:
+        cause = trouble()
+        return web.json_response({"ok": cause is None, "cause": cause}, status=503 if cause else 200)
+
+    return answer
+
+
+@asynccontextmanager
+async def serving_probes(host: str, port: int, progress: Progress) -> AsyncIterator[None]:
+    app = web.Application()
+    app.add_routes(
+        [web.get("/healthz", _probe(progress.unhealthy)), web.get("/readyz", _probe(progress.unready))]
+    )
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise NextclickError(
+                f"cannot listen on {host}:{port} ({error.strerror}); choose another --port"
+            ) from None
+        yield
+    finally:
+        await runner.cleanup()
