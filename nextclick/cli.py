@@ -16,7 +16,14 @@ from inference.settings import ModelSettings, RankingSettings
 from offline_training.settings import TrainingSettings
 from streams.clicks.settings import ClickSettings
 from streams.errors import NextclickError
-from streams.settings import BehaviourSettings, KafkaSettings, SettingsGroup, StateSettings, TransportSettings
+from streams.settings import (
+    BehaviourSettings,
+    KafkaSettings,
+    ListenSettings,
+    SettingsGroup,
+    StateSettings,
+    TransportSettings,
+)
 
 Argument = tuple[str, dict[str, Any]]
 
@@ -52,7 +59,14 @@ COMMANDS = {
     "worker": Command(
         "nextclick.worker:run_worker",
         "turn the click topics into lists until stopped",
-        settings=[TransportSettings, ModelSettings, ClickSettings, BehaviourSettings, RankingSettings],
+        settings=[
+            TransportSettings,
+            ListenSettings,
+            ModelSettings,
+            ClickSettings,
+            BehaviourSettings,
+            RankingSettings,
+        ],
     ),
     "send": Command(
         "nextclick.send:run_send",
@@ -69,6 +83,18 @@ COMMANDS = {
             ("--out", {"required": True, "type": Path, "metavar": "FILE", "help": "JSON Lines to write"}),
         ],
         [ModelSettings, ClickSettings, BehaviourSettings, RankingSettings],
+    ),
+    "check": Command(
+        "nextclick.check:run_check",
+        "show how logs or a topic would be read, and change nothing",
+        [("logs", _LOGS[1] | {"nargs": "*"}), ("--topic", {"help": "a topic whose newest records to read"})],
+        [KafkaSettings, ClickSettings, BehaviourSettings],
+    ),
+    "dead-letters": Command(
+        "nextclick.dead_letters:run_dead_letters",
+        "group the rejected records by reason, or re-send them",
+        [("--resend", {"action": "store_true", "help": "send on those that the present settings read"})],
+        [TransportSettings, ClickSettings],
     ),
     "visitor": Command(
         "nextclick.visitor:run_visitor",

@@ -68,7 +68,7 @@ async def send_events(events: pa.Table, settings: KafkaSettings, *, progress: bo
         except (KafkaError, TimeoutError) as error:
             raise NextclickError(f"{topic}: Kafka failed after {sent:,} events ({error!r})") from error
         finally:
-            await outbox.close()
+            await outbox.aclose()
 
 
 def run_send(settings: Settings, logs: Sequence[str], end_now: bool) -> None:

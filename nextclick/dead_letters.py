@@ -1,0 +1,63 @@
+"""`nextclick dead-letters`."""
+
+from collections import Counter
+from contextlib import aclosing
+
+import numpy as np
+import uvloop
+
+from nextclick.settings import Settings
+from streams.clicks.decode import ClickDecoder
+from streams.errors import NextclickError
+from streams.events import Kind
+from streams.transport.cluster import Cluster
+from streams.transport.letters import Letter
+from streams.transport.outbox import Outbox
+from streams.transport.resend import DeadLetters, resend_group
+from streams.transport.scan import scanning
+
+_SHOWN_BYTES = 120
+
+
+async def _show(letters: DeadLetters) -> None:
+    counts: Counter[str] = Counter()
+    examples: dict[str, Letter] = {}
+    readable = 0
+    async for _, some in letters.waiting():
+        for letter in some.values():
+            counts[letter.reason] += 1
+            examples.setdefault(letter.reason, letter)
+        batch = letters.decode(some.values())
+        readable += len(np.unique(batch["record"].to_numpy()[batch["kind"].to_numpy() != Kind.REJECTED]))
+    for reason, count in counts.most_common():
+        letter = examples[reason]
+        print(f"{count:>9,}  {_printable(f'{reason}: {letter.detail}')}")
+        value = letter.value and letter.value[:_SHOWN_BYTES]
+        place = _printable(f"{letter.topic} partition {letter.partition} offset {letter.offset}")
+        print(f"{'':11}as in {place}: {value!r}")
+    way_on = f"; the present settings read {readable:,} of them, which --resend sends on" if readable else ""
+    print(f"{counts.total():,} dead letters{way_on}")
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
+async def _run(settings: Settings, resend: bool) -> None:
+    async with (
+        Cluster.connect(settings) as cluster,
+        scanning(settings, cluster, settings.dead_letters_topic, resend_group(settings)) as scanner,
+    ):
+        letters = DeadLetters(settings, cluster, scanner, ClickDecoder(settings))
+        if not resend:
+            await _show(letters)
+            return
+        if not (events := (await cluster.describe([settings.events])).get(settings.events)):
+            raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' NEXTCLICK_NAME")
+        async with aclosing(Outbox(settings)) as outbox:
+            resent, remaining = await letters.resend(outbox, events)
+        print(f"re-sent {resent:,} events; {remaining:,} dead letters remain")
+
+
+def run_dead_letters(settings: Settings, resend: bool) -> None:
+    uvloop.run(_run(settings, resend))

@@ -1,0 +1,50 @@
+"""What a worker will not start on, and how it says so."""
+
+import pytest
+from confluent_kafka.admin import NewPartitions
+
+from benchmarks.rig import probe
+from nextclick.stack.redis import redis_node
+from nextclick.stack.server import LOOPBACK, free_ports
+from nextclick.stack.workspace import Workspace
+
+
+def refusal(site):
+    done = site.run("worker", check=False)
+    assert done.returncode == 1
+    (line,) = [line for line in done.stderr.splitlines() if "no model in" not in line]
+    return line
+
+
+@pytest.mark.parametrize(("setting", "url"), [("kafka", "{}:{}"), ("redis", "redis://:hunter2@{}:{}")])
+def test_an_unreachable_server(site, setting, url):
+    (port,) = free_ports(1)
+    site.settings[setting] = url.format(LOOPBACK, port)
+    line = refusal(site)
+    assert f"{LOOPBACK}:{port}" in line
+    assert f"NEXTCLICK_{setting.upper()}" in line
+    assert "hunter2" not in line
+
+
+def test_a_wrong_password(site):
+    with Workspace() as workspace:
+        server = redis_node(workspace, free_ports(1)[0], ["--user", "shop", "on", ">right", "~*", "+@all"])
+        server.start()
+        server.wait_until_ready()
+        site.settings["redis"] = f"redis://shop:hunter2@{server.address}"
+        line = refusal(site)
+    assert "refuses the password" in line
+    assert "hunter2" not in line
+
+
+def test_a_changed_partition_count_ends_a_running_worker_and_stops_the_next(site):
+    (port,) = free_ports(1)
+    worker = site.start_worker("--port", port)
+    site.wait_for(lambda: probe(port, "/readyz") == 200)
+    assert probe(port, "/healthz") == 200
+    site.admin.create_partitions([NewPartitions(site.events, 6)])[site.events].result()
+    assert worker.wait(60) == 1
+    line = refusal(site)
+    assert "from 4 to 6 partitions" in line
+    assert "NEXTCLICK_NAME" in line
+    assert line in site.log()
