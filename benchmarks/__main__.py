@@ -7,7 +7,7 @@ from importlib import import_module
 
 from streams.errors import NextclickError
 
-BENCHMARKS = ("pipeline",)
+BENCHMARKS = ("pipeline", "faults")
 
 
 def main() -> None:

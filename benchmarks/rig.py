@@ -8,8 +8,9 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +24,14 @@ from streams.transport.store import Store
 
 PATIENCE_S = 120  # a first start compiles the kernels
 _QUIET = {"log_level": 0}
+
+
+def probe(port: int, path: str) -> int | None:
+    """Return the status that a worker on this machine answers with, if it answers."""
+    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
+        connection.request("GET", path)
+        return connection.getresponse().status
+    return None
 
 
 class Installation:
