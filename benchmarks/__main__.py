@@ -7,7 +7,7 @@ from importlib import import_module
 
 from streams.errors import NextclickError
 
-BENCHMARKS = ("pipeline", "faults")
+BENCHMARKS = ("pipeline", "faults", "bounds")
 
 
 def main() -> None:

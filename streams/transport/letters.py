@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from aiokafka import ConsumerRecord
 from aiokafka.errors import MessageSizeTooLargeError
@@ -38,7 +38,9 @@ class Letter(NamedTuple):
         """Return the letter in a record of the dead-letter topic, unless someone else wrote it."""
         try:
             texts = {name: (text or b"").decode() for name, text in record.headers if name in cls._fields[2:]}
-            fields = texts | {name: int(texts[name]) for name in _NUMBERS} | {"cut": "cut" in texts}
+            fields: dict[str, Any] = (
+                texts | {name: int(texts[name]) for name in _NUMBERS} | {"cut": "cut" in texts}
+            )
             return cls(record.key, record.value, **fields)
         except (KeyError, TypeError, ValueError):
             return None
