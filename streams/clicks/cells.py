@@ -5,6 +5,7 @@ Each rule is written for one cell. Whole columns are converted in Arrow, and onl
 
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from types import NoneType
@@ -48,12 +49,29 @@ def id_text(value: object) -> str | ValueError:
     return ValueError(f"is {shown(value)}, not text or a number")
 
 
+def first_filled(columns: Sequence[Column]) -> Column:
+    """Return each row's first cell that is neither null nor empty. `columns` hold one field, best first."""
+    if len(columns) == 1:
+        return columns[0]
+    best, rest = columns[0], first_filled(columns[1:])
+    if isinstance(best, list):
+        if all(best) and float not in set(map(type, best)):  # Parquet's NaN is a null
+            return best
+    elif not isinstance(rest, list) and best.type == rest.type == STRING:
+        return pc.if_else(pc.not_equal(best, _NO_TEXT).fill_null(False), best, rest)
+    pairs = zip(_as_list(best), _as_list(rest), strict=True)
+    return [other if cell is None or cell == "" or cell != cell else cell for cell, other in pairs]
+
+
+def _as_list(column: Column) -> list[Any]:
+    return column if isinstance(column, list) else column.to_pylist()
+
+
 def as_text(column: Column, field: str, reason: Reason, faults: Faults) -> pa.Array:
     """Return strings without nulls. A cell that has no spelling is left empty, and is a fault."""
     if (whole := _whole_as_text(column)) is not None:
         return whole.fill_null(_NO_TEXT) if whole.null_count else whole
-    cells = column if isinstance(column, list) else column.to_pylist()
-    texts = [cell if type(cell) is str else id_text(cell) for cell in cells]
+    texts = [cell if type(cell) is str else id_text(cell) for cell in _as_list(column)]
     for row in [row for row, text in enumerate(texts) if type(text) is not str]:
         faults.setdefault(row, Fault(reason, f"{field} {texts[row]}"))
         texts[row] = ""
@@ -155,7 +173,7 @@ def values(column: Column, faults: Faults) -> np.ndarray:
         spellings = column.dictionary_encode(null_encoding="encode")
         found: Faults = {}
         codes = spellings.indices.to_numpy()
-        numbers = _values_by_cell(spellings.dictionary.to_pylist(), found)[codes]
+        numbers: np.ndarray = _values_by_cell(spellings.dictionary.to_pylist(), found)[codes]
         for row in np.flatnonzero(np.isin(codes, list(found))).tolist():
             faults.setdefault(row, found[codes[row]])
         return numbers
@@ -166,7 +184,7 @@ def values(column: Column, faults: Faults) -> np.ndarray:
         numbers = np.array(cells, np.float64)
         if not (np.abs(numbers) > _LARGEST_VALUE).any():
             return numbers.astype(np.float32)
-    return _values_by_cell(column if isinstance(column, list) else column.to_pylist(), faults)
+    return _values_by_cell(_as_list(column), faults)
 
 
 def _values_by_cell(cells: list[Any], faults: Faults) -> np.ndarray:

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
-from streams.clicks.settings import ClickSettings
+from streams.clicks.settings import VISITOR_FIELDS, ClickSettings
 
 Path: TypeAlias = tuple[str, ...]
 
-# The visitor of records that have no key for a user or an anonymous id.
+# The user of a record that has no key for a visitor, and the anonymous id of one whose keys are empty.
 SESSION = "session_id"
 
 # Best first.
@@ -22,7 +22,7 @@ _USUAL = {
     "anonymous_id": "anonymous_id anon_id user_pseudo_id device_id",
     SESSION: "client_id cookie_id session_id session user_session visit_id",
     "item_id": "item_id product_id sku sku_id article_id click_article_id content_id movie_id video_id "
-    "track_id song_id book_id listing_id asin isbn aid iid item product",
+    "track_id song_id book_id listing_id asin isbn aid iid product_sku item_sku item product",
     "event_type": "event_type event_name event action_type action behavior_type behaviour_type behavior "
     "behaviour interaction_type interaction type",
     "timestamp": "timestamp event_time event_timestamp ts timestamp_ms ts_ms time_ms click_timestamp "
@@ -46,6 +46,10 @@ def plain_name(name: str) -> str:
     return _squeezed(name[:_LONGEST_NAME])
 
 
+def _plain_path(path: Path) -> str:
+    return "".join(map(plain_name, path))
+
+
 class Vocabulary:
     """The names to look for at one level of a record: the user's own, then the usual ones."""
 
@@ -63,12 +67,15 @@ class Vocabulary:
         """Return the fields that a plain name may hold."""
         return self._meanings.get(name, ())
 
+    def is_parent(self, path: Path) -> bool:
+        return _plain_path(path) in self.parents
+
     def choose(self, paths: Iterable[Path]) -> dict[str, list[Path]]:
         """Return each field's paths, best first. The order of two paths never depends on the others."""
         ranked = sorted(
             (rank, ".".join(path) != spelling, path, field)
             for path in paths
-            for field, (rank, spelling) in self._meanings.get("".join(map(plain_name, path)), {}).items()
+            for field, (rank, spelling) in self._meanings.get(_plain_path(path), {}).items()
         )
         chosen: dict[str, list[Path]] = {}
         for *_, path, field in ranked:
@@ -82,6 +89,8 @@ class FieldMapping:
     def __init__(self, settings: ClickSettings) -> None:
         self.given = {field: re.sub(r"\[\*?]", "", place) for field, place in settings.field.items()}
         usual = {field: _usual_names(field) for field in _USUAL if self.given.get(field) != ""}
+        if self.given.get("anonymous_id") == "":  # no anonymous visitors are wanted
+            del usual[SESSION]
         own = {field: [place] for field, place in self.given.items() if place}
 
         # A path such as products.id may lead through a list: of events if other fields share it.
@@ -102,15 +111,15 @@ class FieldMapping:
             {"item_id": [*usual.get("item_id", []), "id"], "value": usual.get("value", [])},
         )
 
-    def columns(self, names: list[str]) -> dict[str, int]:
-        """Return the position of each field's column in a table with these column names."""
-        chosen = self.record.choose((name,) for name in names)
-        found = {field: names.index(paths[0][0]) for field, paths in chosen.items()}
+    def columns(self, names: list[str]) -> dict[str, list[int]]:
+        """Return the positions of each field's columns, best first, in a table with these column names."""
         numbered = {field: number - 1 for field, number in self.numbers.items() if number <= len(names)}
-        found = {field: at for field, at in found.items() if at not in numbered.values()} | numbered
-        session = found.pop(SESSION, None)
-        if session is not None and not found.keys() & {"user_id", "anonymous_id"}:
-            found["user_id"] = session
+        chosen = self.record.choose((name,) for at, name in enumerate(names) if at not in numbered.values())
+        found = {field: [names.index(name) for (name,) in paths] for field, paths in chosen.items()}
+        found |= {field: [at] for field, at in numbered.items()}
+        if sessions := found.pop(SESSION, None):
+            field = "anonymous_id" if found.keys() & VISITOR_FIELDS else "user_id"
+            found.setdefault(field, []).extend(sessions)
         return found
 
     @property

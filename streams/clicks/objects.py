@@ -1,21 +1,22 @@
 """Objects to columns of fields: one row for each event that they hold.
 
-Of the names for a field, the best one that an object has counts, even if it holds null. The work is done
+Of the names for a field, the best one that holds something counts. The work is done
 a key at a time over the whole batch, since a Python loop over records would cost more than all the rest.
 """
 
 from dataclasses import dataclass
 from itertools import chain, repeat
+from operator import contains, is_not
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from streams.clicks.cells import id_text
+from streams.clicks.cells import first_filled, id_text
 from streams.clicks.faults import Fault, Faults, Reason
 from streams.clicks.mapping import SESSION, FieldMapping, Path, Vocabulary, plain_name
 from streams.clicks.messages import Object, not_an_object
 from streams.clicks.rules import Rows
-from streams.clicks.settings import LIST_FIELDS
+from streams.clicks.settings import LIST_FIELDS, VISITOR_FIELDS
 
 MAX_EVENTS_PER_RECORD = 1000
 
@@ -116,33 +117,29 @@ def _pick(
         for field, paths in chosen.items():
             used.setdefault(field, set()).update(paths)
 
-    def read(paths: list[Path], column: Any) -> Any:
-        for path in reversed(paths):
-            column = list(map(dict.get, holders[path], repeat(path[-1]), column))
-        return column
+    def read(field: str, path: Path) -> list[Any]:
+        cells = list(map(dict.get, holders[path], repeat(path[-1])))
+        # In {"event": {"sku": 1}} the object holds fields, and is no type. As a time it stays a fault.
+        if field != "timestamp" and vocabulary.is_parent(path) and dict in set(map(type, cells)):
+            return [None if type(cell) is dict else cell for cell in cells]
+        return cells
 
-    columns = dict(inherited)
-    if sessions := chosen.pop(SESSION, None):
-        users = read(sessions, repeat(None))
-        for path in chosen.get("anonymous_id", []):
-            users = [
-                None if path[-1] in keys else user for keys, user in zip(holders[path], users, strict=True)
-            ]
-        for above in filter(None, (inherited.get("user_id"), inherited.get("anonymous_id"))):
-            users = [user if known is None else None for known, user in zip(above, users, strict=True)]
-        known_users = inherited.get("user_id", repeat(None))
-        columns["user_id"] = [
-            known if user is None else user for known, user in zip(known_users, users, strict=False)
-        ]
-    for field, paths in chosen.items():
-        if field not in LIST_FIELDS:
-            columns[field] = read(paths, columns.get(field, repeat(None)))
-            continue
-        for path in reversed(paths):
-            if list in set(map(type, values := read([path], repeat(None)))):
-                pairs = zip(values, columns.get(field, repeat(None)), strict=False)
-                columns[field] = [value if type(value) is list else other for value, other in pairs]
-    return columns
+    found = {field: [read(field, path) for path in paths] for field, paths in chosen.items()}
+    for field in found.keys() & LIST_FIELDS:
+        found[field] = [[cell if type(cell) is list else None for cell in cells] for cells in found[field]]
+    for field, column in inherited.items():
+        found.setdefault(field, []).append(column)
+    if sessions := found.pop(SESSION, None):
+        named = [False] * len(objects)
+        for field in VISITOR_FIELDS:
+            keys = [map(contains, holders[path], repeat(path[-1])) for path in chosen.get(field, [])]
+            above = [map(is_not, inherited[field], repeat(None))] if field in inherited else []
+            named = list(map(any, zip(named, *keys, *above, strict=True)))
+        pairs = list(zip(first_filled(sessions), named, strict=True))
+        found.setdefault("user_id", []).append([None if known else session for session, known in pairs])
+        if any(named):
+            found.setdefault("anonymous_id", []).append([session for session, _ in pairs])
+    return {field: first_filled(columns) for field, columns in found.items()}
 
 
 def _find_paths(

@@ -36,6 +36,8 @@ class ClickRules:
     def __init__(self, settings: ClickSettings) -> None:
         self._aliases = settings.event_aliases
         self._ignored = frozenset(settings.ignore_events)
+        # A key that merely happens to be called `value` must not cost a click.
+        self._value_is_named = "value" in settings.field
         self.times = TimeReader(settings)
 
     def apply(self, rows: Rows, default_ms: np.ndarray, now_ms: int) -> EventBatch:
@@ -54,7 +56,9 @@ class ClickRules:
         if not sizes.all():
             _blame((sizes == 0) & ~(searches | np.asarray(asked)), _NO_ITEM, faults)
         event_ids = cells.ids(columns["event_id"], "event_id", faults)[0] if "event_id" in columns else blank
-        values = cells.values(columns["value"], faults) if "value" in columns else np.full(size, np.nan, "f4")
+        values = np.full(size, np.nan, np.float32)
+        if "value" in columns:
+            values = cells.values(columns["value"], faults if self._value_is_named else {})
 
         times = self.times.read(columns["timestamp"], faults) if "timestamp" in columns else default_ms
         times = np.where(times == ABSENT, default_ms, times)

@@ -11,6 +11,7 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 
 CLICK_FIELDS = ("user_id", "anonymous_id", "item_id", "event_type", "timestamp", "event_id", "query", "value")
 LIST_FIELDS = ("events", "items")
+VISITOR_FIELDS = ("user_id", "anonymous_id")
 
 
 def plain_type(event_type: str) -> str:

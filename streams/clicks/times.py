@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from streams.clicks.cells import STRING, Column, as_text, is_text, layout
 from streams.clicks.dates import LONGEST_TIME, Layout, layout_of
@@ -29,6 +30,9 @@ _CLOCK_LIMITS = np.array([23, 59, 60_999, 23, 59])[:, None]
 _CLOCK_MS = np.array([3_600_000, 60_000, 1])[:, None]
 _TO_SHAPE = bytes.maketrans(b"123456789", b"0" * 9).lower()
 _NUMBER = re.compile(rb"\s*[-+]?0+(?P<fraction>[.,]0*)?(?P<exponent>e[-+]?0{1,3})?\s*")
+_GROUPED_NUMBER = re.compile(
+    r"\s*0{1,3}([,.'\s])000(?:\1(?:000))+\s*"
+)  # as a spreadsheet shows 1,700,000,000
 
 
 class TimeReader:
@@ -60,10 +64,7 @@ class TimeReader:
 
     def _from_cells(self, cells: list[Any], kind: type) -> np.ndarray:
         if kind is int:
-            try:
-                return _from_integers(np.array(cells, np.int64))
-            except OverflowError:
-                return _from_integers(np.array([max(-1, min(cell, 2**63 - 1)) for cell in cells]))
+            return _from_integers(_clamped(cells))
         if kind is str:
             return self._from_text(pa.array(cells, STRING))
         if kind in (Decimal, float):
@@ -111,6 +112,8 @@ class TimeReader:
     def _from_shape(self, shape: bytes, texts: pa.Array, raw: np.ndarray, starts: np.ndarray) -> np.ndarray:
         if len(shape) > LONGEST_TIME or not shape.strip():
             return np.full(len(starts), _UNREADABLE if shape.strip() else ABSENT)
+        if _GROUPED_NUMBER.fullmatch(shape.decode()):
+            return self._from_text(pc.replace_substring_regex(texts, r"\D", ""))
         number = _NUMBER.fullmatch(shape)
         if number and shape.strip() not in (b"0" * 8, b"0" * 14):
             return _from_numerals(texts, number)
@@ -177,6 +180,13 @@ def _days_in_order(parts: np.ndarray, order: str, short_year: bool) -> np.ndarra
     return np.where(real, days, _UNREADABLE)
 
 
+def _clamped(numbers: list[int]) -> np.ndarray:
+    try:
+        return np.array(numbers, np.int64)
+    except OverflowError:
+        return np.array([max(-1, min(number, 2**63 - 1)) for number in numbers])
+
+
 def _from_integers(numbers: np.ndarray) -> np.ndarray:
     if numbers.min() >= 10**11 and numbers.max() < 10**14:
         return numbers
@@ -200,7 +210,7 @@ def _from_numerals(texts: pa.Array, number: re.Match[bytes]) -> np.ndarray:
             return _from_integers(numbers) if whole else _from_floats(numbers)
     cells = [Decimal(text.replace(",", ".")) for text in texts.to_pylist()]
     if whole:
-        return _from_integers(np.array([int(max(-1, min(cell, 2**63 - 1))) for cell in cells]))
+        return _from_integers(_clamped(list(map(int, cells))))
     if number["exponent"] and len(number["fraction"] or "") < 7:
         return np.full(len(cells), _ROUNDED)
     return _from_floats(np.array(cells, np.float64))
