@@ -13,7 +13,6 @@ from offline_training.logs import Log, read_log
 from offline_training.logs.chunks import object_chunk
 from offline_training.logs.reading import Reading
 from streams.clicks.faults import Faults
-from streams.clicks.mapping import FieldMapping
 from streams.clicks.messages import parse
 from streams.errors import NextclickError
 from streams.settings import milliseconds
@@ -26,7 +25,7 @@ _SHOWN_TYPES = 12
 
 async def _read_topic(settings: Settings, topic: str) -> Log:
     """Read the newest records of each partition, with no group and no commit."""
-    reading, mapping = Reading(topic, settings), FieldMapping(settings)
+    reading = Reading(topic, settings)
     async with Cluster.connect(settings) as cluster, scanning(settings, cluster, topic) as scanner:
         share = _SAMPLED_RECORDS // len(scanner.spans)
         if any(len(span) > share for span in scanner.spans.values()):
@@ -35,13 +34,10 @@ async def _read_topic(settings: Settings, topic: str) -> Log:
             async for records in scanner.read(partition, span.stop - share):
                 faults: Faults = {}
                 objects = parse([record.value for record in records], faults)
-                offsets, unit = (
-                    [record.offset for record in records],
-                    f"partition {partition.partition} offset",
-                )
-                reading.add(
-                    object_chunk(objects, faults, mapping, offsets, unit), [r.timestamp for r in records]
-                )
+                offsets = [record.offset for record in records]
+                unit = f"partition {partition.partition} offset"
+                chunk = object_chunk(objects, faults, reading.mapping, offsets, unit)
+                reading.add(chunk, [record.timestamp for record in records])
     return Log.of([reading])
 
 

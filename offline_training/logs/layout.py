@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from offline_training.logs.chunks import require_columns
+from streams.clicks.cells import values
 from streams.clicks.faults import Faults, Reason
 from streams.clicks.mapping import FieldMapping
 from streams.clicks.settings import ClickSettings
@@ -28,7 +29,7 @@ class Layout(NamedTuple):
     first_line: int  # lines before the first row, the header included
     header: Row | None
     names: Row
-    columns: dict[str, int]
+    columns: dict[str, list[int]]
     remarks: list[str]
 
 
@@ -96,24 +97,29 @@ def _is_header(row: Row, body: Sequence[Row]) -> bool:
     return any(numeric) and not any(cell[:1].isdigit() for cell in row)
 
 
+def _mostly(fitting: int, cells: Sequence[str]) -> bool:
+    """A few dirty cells do not change what a column holds."""
+    return fitting > 0.8 * sum(map(bool, cells))
+
+
 def _holds_times(cells: Sequence[str]) -> bool:
     faults: Faults = {}
     times = TimeReader(ClickSettings()).read(pa.array(cells), faults)
     ambiguous = sum(fault.reason == Reason.AMBIGUOUS_DATE for fault in faults.values())
-    return bool(((times > _YEAR_1990_MS) & (times < _YEAR_2100_MS)).sum() + ambiguous > 0.9 * len(cells))
+    return _mostly(int(((times > _YEAR_1990_MS) & (times < _YEAR_2100_MS)).sum()) + ambiguous, cells)
 
 
 def _holds_ratings(cells: Sequence[str]) -> bool:
-    with suppress(ValueError):
-        return all(0 < float(cell.replace(",", ".")) <= 10 for cell in cells)
-    return False
+    numbers = values(list(cells), {})
+    return not (numbers > 10).any() and _mostly(int((numbers > 0).sum()), cells)
 
 
 def _holds_types(cells: Sequence[str]) -> bool:
-    return len(set(cells)) <= 20 and all(cell.replace("_", "").replace("-", "").isalpha() for cell in cells)
+    words = [cell for cell in cells if cell[:1].isalpha() and not any(map(str.isdigit, cell))]
+    return len(set(words)) <= 20 and _mostly(len(words), cells)
 
 
-def _guess_columns(rows: Sequence[Row], mapping: FieldMapping) -> tuple[dict[str, int], list[str]]:
+def _guess_columns(rows: Sequence[Row], mapping: FieldMapping) -> tuple[dict[str, list[int]], list[str]]:
     """Fill in what the user has not numbered. Times, types and ratings show by their content; of the other
     columns, the first is the visitor and the second the item, as logs are usually written."""
     cells = list(zip(*rows, strict=True))
@@ -140,4 +146,5 @@ def _guess_columns(rows: Sequence[Row], mapping: FieldMapping) -> tuple[dict[str
     guess("event_type", [at for at in free() if _holds_types(cells[at])])
     guess("value", [at for at in free() if _holds_ratings(cells[at])])
     reading = ",".join(f"{field}={at + 1}" for field, at in guessed.items())
-    return given | guessed, [f"no header; read as --field {reading}"] if guessed else []
+    columns = {field: [at] for field, at in (given | guessed).items()}
+    return columns, [f"no header; read as --field {reading}"] if guessed else []

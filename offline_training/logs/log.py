@@ -1,6 +1,5 @@
 """Files to one table of clicks in time order."""
 
-import gzip
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,10 +9,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from offline_training.logs.files import files_of, read_file
+from offline_training.logs.files import NOT_UTF8, files_of, read_file
 from offline_training.logs.reading import Reading
 from streams.clicks.faults import Reason
-from streams.clicks.mapping import FieldMapping
 from streams.clicks.settings import ClickSettings
 from streams.errors import NextclickError
 from streams.events import EVENT_SCHEMA
@@ -53,19 +51,15 @@ def read_log(paths: Sequence[str], settings: ClickSettings) -> Log:
 def _read(path: Path, settings: ClickSettings, first_record: int) -> Reading:
     reading = Reading(str(path), settings, first_record)
     try:
-        for chunk in read_file(path, FieldMapping(settings)):
+        for chunk in read_file(path, reading.mapping):
             reading.add(chunk)
     except UnicodeDecodeError:
-        raise NextclickError(f"{path}: the text is not UTF-8; save it as UTF-8") from None
-    except (
-        EOFError,
-        zlib.error,
-        gzip.BadGzipFile,
-        pa.ArrowException,
-        msgspec.DecodeError,
-        RecursionError,
-    ) as error:
-        raise NextclickError(f"{path}: the file is damaged or cut short ({error})") from None
+        raise NextclickError(f"{path}: {NOT_UTF8}") from None
+    except (EOFError, OSError, zlib.error, pa.ArrowException, msgspec.DecodeError, RecursionError) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's own, such as a lack of permission
+            raise
+        cause = " ".join(str(error).split())
+        raise NextclickError(f"{path}: the file is damaged or cut short ({cause})") from None
     except NextclickError as error:
         raise NextclickError(f"{path}: {error}") from None
     if Reason.AMBIGUOUS_DATE in reading.rejected:
@@ -75,6 +69,7 @@ def _read(path: Path, settings: ClickSettings, first_record: int) -> Reading:
         place, cause = reading.places[Reason.AMBIGUOUS_DATE][0], reading.causes[Reason.AMBIGUOUS_DATE]
         raise NextclickError(f"{path}: {place}: {cause}")
     reading.settle_times()
+    reading.remarks += ["no rows"] if reading.next_record == first_record else []
     return reading
 
 

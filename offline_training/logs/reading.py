@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from offline_training.logs.chunks import Chunk
 from streams.clicks.faults import Reason
+from streams.clicks.mapping import FieldMapping, plain_name
 from streams.clicks.rules import ClickRules
 from streams.clicks.settings import ClickSettings
 from streams.events import EventBatch, Kind
@@ -20,7 +21,7 @@ _NO_TIME = -1
 class Reading:
     def __init__(self, name: str, settings: ClickSettings, first_record: int = 0) -> None:
         self.name = name
-        self.rules = ClickRules(settings)
+        self.mapping, self.rules = FieldMapping(settings), ClickRules(settings)
         self.next_record = first_record
         self.batches: list[EventBatch] = []  # the clicks
         self.fields: dict[str, set[str]] = defaultdict(set)
@@ -71,7 +72,7 @@ class Reading:
             self.batches = [batch.filter(mask) for batch, mask in zip(self.batches, timed, strict=True)]
         else:
             self.remarks.append(
-                "no times, so each visitor's rows are one session; set --field timestamp=NAME if it has"
+                "no times, so each visitor's rows are one session; or set --field timestamp=NAME"
             )
             at = self.batches[0].schema.get_field_index("timestamp")
             self.batches = [
@@ -83,8 +84,16 @@ class Reading:
             places = ", ".join(self.places[reason]) + (", …" if count > _SHOWN_PLACES else "")
             yield f"{count:,} rejected as {reason} ({places}): {self.causes[reason]}"
 
+    def _unused_names(self) -> Iterator[str]:
+        """A usual name stands in for a misspelt one, which would otherwise go unnoticed."""
+        for field, place in self.mapping.given.items():
+            found = map(plain_name, self.fields.get(field, ()))
+            # Inside a list, only the end of a path is found.
+            if place and field not in self.mapping.numbers and not plain_name(place).endswith((*found,)):
+                yield f"found no {place}; check --field {field}"
+
     def report(self) -> list[str]:
-        lines = [*self.remarks, *self.rejects()]
+        lines = [*self.remarks, *self._unused_names(), *self.rejects()]
         lines += [f"{self.ignored:,} ignored by type"] if self.ignored else []
         lines += (
             [f"{self.retimed:,} times in the future were replaced by the present"] if self.retimed else []

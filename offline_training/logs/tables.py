@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from functools import partial
 from io import TextIOWrapper
 from itertools import chain, islice
 from operator import itemgetter
@@ -11,36 +12,37 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from offline_training.logs.chunks import CHUNK_ROWS, Chunk, Chunks, column_rows
+from offline_training.logs.chunks import CHUNK_ROWS, MAIN_FIELDS, Chunks, column_chunk
 from offline_training.logs.layout import HEAD_LINES, Layout, Row, find_layout, table_reader
 from streams.clicks.cells import Column
 from streams.clicks.faults import Fault, Faults, Reason, shown
 from streams.clicks.mapping import FieldMapping
 from streams.clicks.messages import MAX_RECORD_BYTES
-from streams.clicks.settings import CLICK_FIELDS
 from streams.errors import NextclickError
 
-_NULLS = pa.array(["NULL", "null", "\\N", "NaN", "nan", "None", "N/A", "#N/A"])
+_NULLS = pa.array(["NULL", "null", "\\N", "NaN", "nan", "None", "NA", "N/A", "n/a", "#N/A"])
 
 
 def read_table(file: BinaryIO, mapping: FieldMapping) -> Chunks:
     csv.field_size_limit(MAX_RECORD_BYTES)
     text = TextIOWrapper(file, "utf-8-sig", newline="")
     head = list(islice(text, HEAD_LINES))
+    if len(head) < HEAD_LINES and not "".join(head).strip():
+        return
     layout = find_layout(head, mapping)
-    columns = {field: at for field, at in layout.columns.items() if field in CLICK_FIELDS}
-    fields = {field: {layout.names[at]} for field, at in columns.items()}
     for rows, lines, faults in _parse(chain(head[layout.first_line :], text), layout):
-        cells = {
-            field: _cells(list(map(itemgetter(at), rows)), field, faults) for field, at in columns.items()
-        }
-        yield Chunk(column_rows(cells, len(rows), faults), lines, fields, remarks=layout.remarks)
+        chunk = column_chunk(
+            layout.columns, layout.names, partial(_cells, rows, faults), faults, lines, "line"
+        )
+        yield chunk._replace(remarks=layout.remarks)
 
 
 def _parse(text: Iterator[str], layout: Layout) -> Iterator[tuple[list[Row], list[int], Faults]]:
     """Yield rows with their line numbers. One that cannot be used is blank, and has a fault."""
     reader, width = table_reader(text, layout.separator), len(layout.names)
-    needed = max(layout.columns.values()) + 1
+    # Some programs leave out a row's last cells if they are empty.
+    needed = max((found[0] + 1 for field, found in layout.columns.items() if field in MAIN_FIELDS), default=1)
+    ran_on = False
     rows: list[Row] = []
     lines: list[int] = []
     faults: Faults = {}
@@ -58,19 +60,23 @@ def _parse(text: Iterator[str], layout: Layout) -> Iterator[tuple[list[Row], lis
                     f"line {line} opens a quote that takes in later rows; close it"
                 ) from None
             row, cause = ["?"], str(error)
-        if (not (row and row[0]) and not "".join(row).strip()) or row == layout.header:
+        if (not (row and row[0].strip()) and not "".join(row).strip()) or row == layout.header:
             continue
-        if len(row) != width and (len(row) < needed or any(row[width:])):
-            if not "".join(row).strip():
-                continue
-            cause = cause or f"the row has {len(row)} columns, and the table {width}"
+        if len(row) != width:
+            if len(row) < needed or any(row[width:]):
+                cause = cause or f"the row has {len(row)} columns, and the table {width}"
+            row += [""] * (width - len(row))
+        if not ran_on and (last := layout.first_line + reader.line_num) > line:
+            ran_on = True
+            layout.remarks.append(f"lines {line} to {last} are one row, since a quoted cell spans them")
         if cause:
             faults[len(rows)], row = Fault(Reason.BAD_ROW, cause), [""] * width
         rows.append(row)
         lines.append(line)
 
 
-def _cells(texts: list[str], field: str, faults: Faults) -> Column:
+def _cells(rows: list[Row], faults: Faults, field: str, at: int) -> Column:
+    texts = list(map(itemgetter(at), rows))
     cells = pc.utf8_trim_whitespace(pa.array(texts, pa.string()))
     if field != "query":
         cells = pc.if_else(pc.is_in(cells, _NULLS), "", cells)

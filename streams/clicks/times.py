@@ -191,7 +191,8 @@ def _from_integers(numbers: np.ndarray) -> np.ndarray:
     if numbers.min() >= 10**11 and numbers.max() < 10**14:
         return numbers
     per_unit = _NS_PER_UNIT[_UNIT_LIMITS.searchsorted(numbers, "right")]
-    return np.where(numbers < 10**11, numbers.clip(-1) * 1000, numbers // np.maximum(10**6 // per_unit, 1))
+    finer: np.ndarray = numbers // np.maximum(10**6 // per_unit, 1)
+    return np.where(numbers < 10**11, numbers.clip(-1) * 1000, finer)
 
 
 def _from_floats(numbers: np.ndarray) -> np.ndarray:
