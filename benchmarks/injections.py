@@ -149,6 +149,8 @@ def records_expired(h: Harness) -> None:
     """Retention deletes clicks that no worker has read. They are gone, and the worker must say which."""
     _stop_all(h)
     expired, site = h.ledger.burst(PROBE), h.site
+    if h.random.random() < 0.5:  # by Kafka's defaults, both last a week
+        _forget_group(h)
     ends = {sent.partition: sent.offset + 1 for sent in sorted(expired, key=lambda sent: sent.offset)}
     for deleted in site.admin.delete_records(
         [TopicPartition(site.clicks, *at) for at in ends.items()]
@@ -160,14 +162,17 @@ def records_expired(h: Harness) -> None:
             raise RuntimeError(f"no worker told of the loss in partition {partition}")
 
 
-def group_offsets_expired(h: Harness) -> None:
-    """Kafka forgets an idle group, so all click topics are read again from their start."""
-    _stop_all(h)
-
+def _forget_group(h: Harness) -> None:
     def deleted() -> bool:  # not while a killed worker still counts as a member
         return h.site.admin.delete_consumer_groups([h.site.name])[h.site.name].exception() is None
 
     h.site.wait_for(deleted, pause_s=0.5)
+
+
+def group_offsets_expired(h: Harness) -> None:
+    """Kafka forgets an idle group, so all click topics are read again from their start."""
+    _stop_all(h)
+    _forget_group(h)
     h.ledger.send(BURST)
     h.fill_up()
 

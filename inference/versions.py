@@ -36,7 +36,7 @@ class _Manifest(_Header):
 class ModelStore:
     def __init__(self, location: str) -> None:
         if "://" in location:
-            raise NextclickError(f"{location}: the model store must be a folder; give its path")
+            raise NextclickError("the model store must be a folder, not a URL; give its path")
         self._folder = Path(location).expanduser()
 
     def publish(self, model: Model) -> str:

@@ -165,10 +165,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"nextclick: {error}", file=sys.stderr)
         return 1
     except OSError as error:
-        print(
-            f"nextclick: {error.filename or type(error).__name__}: {error.strerror or error}", file=sys.stderr
-        )
+        cause = error.strerror or str(error) or "no answer in time"
+        print(f"nextclick: {error.filename or type(error).__name__}: {cause}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        from streams.transport.work import PASSING_FAULTS, describe_fault
+
+        if not isinstance(error, PASSING_FAULTS):
+            raise
+        print(f"nextclick: {describe_fault(error)}", file=sys.stderr)
+        return 1
     return 0

@@ -30,7 +30,7 @@ class _Click(msgspec.Struct, omit_defaults=True, gc=False):
     user_id: str
     item_id: str = ""
     event_type: str = ""
-    timestamp: int | datetime = 0
+    timestamp: int | datetime | None = None
     event_id: str = ""
     query: str = ""
     value: float | None = None

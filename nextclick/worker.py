@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import sys
+import threading
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple
@@ -32,7 +34,7 @@ from streams.warm_up import warm_up
 
 log = logging.getLogger("nextclick")
 
-_STOP_S = 4.0
+_STOP_S, _EXIT_S = 4.0, 4.5
 
 
 def topic_configs(settings: Settings) -> dict[str, dict[str, str]]:
@@ -80,7 +82,10 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
             current.recommender.warm_up()
 
         outbox = Outbox(settings)
-        intake, owner = Intake(settings, decoder, outbox, events), Owner(settings, settings, store, outbox)
+        intake, owner = (
+            Intake(settings, decoder, store, outbox, events),
+            Owner(settings, settings, store, outbox),
+        )
         rounds = Rounds(settings.name, cluster, [owner, intake])
         app = BatchApp(settings, rounds)
         add_intake(app, intake)
@@ -101,8 +106,16 @@ async def _work_until_stopped(settings: Settings) -> None:
         gc.freeze()  # a full collection would walk all of numba's objects, and stall a batch
         gc.set_threshold(100_000)
         stop = asyncio.Event()
+
+        def begin_stopping() -> None:
+            # A thread that waits for a hung server would hold the exit up. Ending at any point is safe.
+            deadline = threading.Timer(_EXIT_S, os._exit, [0])
+            deadline.daemon = True
+            deadline.start()
+            stop.set()
+
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+            asyncio.get_running_loop().add_signal_handler(number, begin_stopping)
         worker.ends.append(asyncio.create_task(stop.wait()))
         await worker.sleep(None)
 

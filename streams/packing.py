@@ -20,7 +20,7 @@ EVENTS_FORMAT = 1
 MAX_ROWS = 4096  # of a record; `seq` is offset * MAX_ROWS + row
 MAX_BYTES = 500_000
 NO_SOURCE = -1  # of a tick
-_INDEX_BITS = 20  # a source position is one number: the offset, then the event's index in its record
+INDEX_BITS = 20  # a source position is one number: the offset, then the event's index in its record
 
 PACKED_SCHEMA = EVENT_SCHEMA.append(pa.field("source", pa.int32()))
 
@@ -108,7 +108,7 @@ def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source]]:
 def _pass_marks(source: Ints, record: Longs, index: Ints, marks: Longs, fresh: Flags) -> None:
     for row in range(len(source)):
         if source[row] != NO_SOURCE:
-            position = record[row] << _INDEX_BITS | index[row]
+            position = record[row] << INDEX_BITS | index[row]
             fresh[row] = position > marks[source[row]]
             marks[source[row]] = max(marks[source[row]], position)
 

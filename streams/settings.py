@@ -74,7 +74,7 @@ class StateSettings(SettingsGroup):
     redis: SecretStr = SecretStr("redis://localhost:6379")
     """URL of Redis, or of any node of a Redis Cluster."""
     name: TopicName = "nextclick"
-    """Name of this installation: its consumer group, and the prefix of its Redis keys and events topic."""
+    """Name of this installation: its consumer group, and the prefix of its Redis keys and own topics."""
 
 
 class ListenSettings(SettingsGroup):
@@ -91,14 +91,12 @@ class TransportSettings(KafkaSettings, StateSettings):
     """The topic that summaries of closed sessions go to."""
     dead_letters_topic: TopicName = "dead-letters"
     """The topic that rejected records go to."""
-    events_topic: TopicName | None = None
-    """The internal topic of events regrouped by visitor; NAME-events if not set."""
     fetch_bytes: int = Field(512 * 1024, ge=1, le=8 * 1024 * 1024)
     """The most bytes to read from a partition at a time, which bounds a batch."""
 
     @property
     def events(self) -> str:
-        return self.events_topic or f"{self.name}-events"
+        return f"{self.name}-events"
 
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:

@@ -38,6 +38,8 @@ class _Thread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
             session_timeout_ms=_SESSION_TIMEOUT_S * 1000,
             rebalance_timeout_ms=_SESSION_TIMEOUT_S * 1000,
             heartbeat_interval_ms=500,
+            # A worker that waits for Redis, or has no partition, does not poll. It must not leave the group.
+            max_poll_interval_ms=2**31 - 1,
             metadata_max_age_ms=5000,  # how soon a topic's new partitions are read
         )
 

@@ -1,5 +1,6 @@
 """Click records in; packed events, regrouped by visitor, and dead letters out."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from streams.settings import TransportSettings
 from streams.transport.cluster import Topic
 from streams.transport.letters import Letter, letters_for, send_letters
 from streams.transport.outbox import Outbox
+from streams.transport.store import Store
 from streams.transport.work import Claim, Work
 
 
@@ -38,12 +40,13 @@ class Parcels(NamedTuple):
 
 class Intake:
     def __init__(
-        self, settings: TransportSettings, decoder: ClickDecoder, outbox: Outbox, events: Topic
+        self, settings: TransportSettings, decoder: ClickDecoder, store: Store, outbox: Outbox, events: Topic
     ) -> None:
         self.topics: Sequence[str] = settings.clicks_topic
         self.work_bytes = 4 * settings.fetch_bytes  # it is split again, among the events partitions
         self._settings = settings
         self._decoder = decoder
+        self._store = store
         self._outbox = outbox
         self._partitions = events.partitions
 
@@ -52,8 +55,11 @@ class Intake:
     ) -> Claim:
         # An offset with no note was set by an operator. One with another id belongs to a deleted topic.
         if committed is None or not (note := committed.metadata or topic.id).startswith(topic.id):
-            return SourceClaim(partition, 0, -1, topic.id)
-        return SourceClaim(partition, committed.offset, committed.offset, note)
+            source = Source(partition.topic, topic.id, partition.partition)
+            return SourceClaim(
+                partition, 0, -1, topic.id, await asyncio.to_thread(self._store.read_until, source)
+            )
+        return SourceClaim(partition, committed.offset, committed.offset, note, -1)
 
     def regroup(self, work: Work[SourceClaim]) -> Parcels:
         """Decode the records, and pack their events by the partition of their visitor."""
@@ -68,10 +74,6 @@ class Intake:
         return Parcels(events, letters_for(batch, lambda number: Letter.of(records[number])))
 
     async def forward(self, parcels: Parcels) -> None:
-        await forward(self._settings, self._outbox, parcels)
-
-
-async def forward(settings: TransportSettings, outbox: Outbox, parcels: Parcels) -> None:
-    # Dead letters first: once the events are out, the rejects count as dead-lettered.
-    await send_letters(outbox, settings.dead_letters_topic, parcels.dead_letters)
-    await outbox.send_values(settings.events, parcels.events)
+        # Dead letters first: once the events are out, the rejects count as dead-lettered.
+        await send_letters(self._outbox, self._settings.dead_letters_topic, parcels.dead_letters)
+        await self._outbox.send_values(self._settings.events, parcels.events)

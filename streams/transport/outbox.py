@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 from aiokafka import AIOKafkaProducer
-from aiokafka.errors import KafkaError, ProducerClosed
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError, ProducerClosed
 
 from streams.partitioning import partitions_of, rows_by_partition
 from streams.settings import KafkaSettings
@@ -27,6 +27,7 @@ class Outbox:
         self._settings = settings
         self._producer: AIOKafkaProducer | None = None
         self._starting = asyncio.Lock()
+        self._batch_bytes = _BATCH_BYTES
 
     async def partitions(self, topic: str) -> int:
         return len(await (await self._started()).partitions_for(topic))
@@ -50,12 +51,14 @@ class Outbox:
         After a failure, what has landed in a partition is a prefix of its messages.
         """
         producer = await self._started()
-        sends = (_deliver(producer, topic, partition, some) for partition, some in messages.items())
+        sends = (self._deliver(producer, topic, partition, some) for partition, some in messages.items())
         ends = {}
         for partition, outcome in zip(
             messages, await asyncio.gather(*sends, return_exceptions=True), strict=True
         ):
             if isinstance(outcome, BaseException):
+                if isinstance(outcome, KafkaError):
+                    outcome.args = (f"while writing to {topic}",)
                 # After a failed batch its sequence numbers have a gap, and the broker refuses all later ones.
                 if producer is self._producer:
                     await self.aclose()
@@ -78,7 +81,7 @@ class Outbox:
                 self._producer = AIOKafkaProducer(
                     **client_options(self._settings),
                     enable_idempotence=True,
-                    max_batch_size=_BATCH_BYTES,
+                    max_batch_size=self._batch_bytes,
                     metadata_max_age_ms=10_000,
                 )
                 try:
@@ -88,19 +91,23 @@ class Outbox:
                     raise
             return self._producer
 
+    async def _deliver(
+        self, producer: AIOKafkaProducer, topic: str, partition: int, messages: Iterable[Message]
+    ) -> int:
+        async def flush() -> int:
+            try:
+                async with asyncio.timeout(_DEADLINE_S):
+                    landed = await (await producer.send_batch(batch, topic, partition=partition))
+            except MessageSizeTooLargeError:
+                if batch.record_count() > 1:  # the topic takes less than usual, so the next try sends less
+                    self._batch_bytes = min(self._batch_bytes, batch.size() // 2)
+                raise
+            return int(landed.offset + batch.record_count())
 
-async def _deliver(
-    producer: AIOKafkaProducer, topic: str, partition: int, messages: Iterable[Message]
-) -> int:
-    async def flush() -> int:
-        async with asyncio.timeout(_DEADLINE_S):
-            landed = await (await producer.send_batch(batch, topic, partition=partition))
-        return int(landed.offset + batch.record_count())
-
-    batch = producer.create_batch()
-    for key, value, headers in messages:
-        if batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
-            await flush()
-            batch = producer.create_batch()
-            batch.append(timestamp=None, key=key, value=value, headers=headers)  # the first always fits
-    return await flush()
+        batch = producer.create_batch()
+        for key, value, headers in messages:
+            if batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
+                await flush()
+                batch = producer.create_batch()
+                batch.append(timestamp=None, key=key, value=value, headers=headers)  # the first always fits
+        return await flush()

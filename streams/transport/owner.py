@@ -34,6 +34,10 @@ class OwnedPartition(Claim):
     silent_until: int  # what lies before this offset has been answered, and only rebuilds state
     ticked_until: int = 0  # the offset after the last tick sent
 
+    def rewound(self, end: int) -> None:
+        self.silent_until = min(self.silent_until, end)
+        super().rewound(end)
+
 
 class Change(NamedTuple):
     """A work's events, applied but not yet answered or committed."""
@@ -61,7 +65,7 @@ def check_layout(settings: TransportSettings, topic: Topic, stored: Topic | None
         )
         raise NextclickError(
             f"the topic {settings.events} {cause}; "
-            "set another NEXTCLICK_NAME to start afresh from the click topics"
+            "set another NEXTCLICK_NAME to start afresh from the click topics, with seq from 0"
         )
 
 
@@ -93,7 +97,7 @@ class Owner:
         self.clock.resume(lease.clock_ms)
         answered = committed.offset if committed else -1
         self.partitions[number] = OwnedPartition(
-            partition, lease.offset, answered, str(topic), lease, answered
+            partition, lease.offset, answered, str(topic), lease.offset or -1, lease, answered
         )
         return self.partitions[number]
 

@@ -17,8 +17,7 @@ from streams.events import EventBatch, Kind
 from streams.packing import Source, packed_by_visitor
 from streams.settings import TransportSettings
 from streams.transport.cluster import Cluster, Topic
-from streams.transport.intake import Parcels, forward
-from streams.transport.letters import Letter, letters_for
+from streams.transport.letters import Letter, letters_for, send_letters
 from streams.transport.outbox import Outbox
 from streams.transport.scan import Scanner
 
@@ -89,8 +88,10 @@ class DeadLetters:
             packed = packed_by_visitor(
                 readable, offsets, np.zeros(len(offsets), np.int32), [source], events.partitions
             )
-            parcels = Parcels(packed, letters_for(batch, again.__getitem__))
-            await forward(self._settings, outbox, parcels)
+            failing = letters_for(batch, again.__getitem__)
+            # Events first: a new letter supersedes the old, and is only for the events that still fail.
+            await outbox.send_values(self._settings.events, packed)
+            await send_letters(outbox, partition.topic, failing)
             await self._scanner.consumer.commit({partition: max(letters) + 1})
-            resent, remaining = resent + len(readable), remaining + len(parcels.dead_letters)
+            resent, remaining = resent + len(readable), remaining + len(failing)
         return resent, remaining

@@ -47,6 +47,7 @@ class Rounds:
         self._committing: asyncio.Task[None] | None = None
         self._checked_at = self._committed_at = 0.0
         self._warned_at: dict[type, float] = {}
+        self._standing = 0, 0.0
         self.progress = Progress()
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -113,6 +114,8 @@ class Rounds:
         async with asyncio.timeout(_WORK_DEADLINE_S):
             errors = [await asyncio.shield(work.done) for work in self._works]
         self._works = []
+        if errors and not any(errors):
+            self._note_progress()
         self._drop(claim for claim in self._claims.values() if claim.dropped)
         for error in {type(error): error for error in errors if error}.values():
             await self.report(error)
@@ -181,12 +184,19 @@ class Rounds:
             return slices, *_standing(consumer, slices)
 
         slices, silence_s, lag = await self._call(poll)
-        if self._assigned and not any(claim.dropped for claim in claims.values()):
-            self.progress.advanced(lag, silence_s, any(claim.rebuilding for claim in claims.values()))
+        self._standing = lag, silence_s
+        if not lag and not any(piece.records for piece in slices):
+            self._note_progress()
         for claim, records, next_offset in slices:
             if not records and not claim.dropped:
                 claim.offset = next_offset  # past transaction markers and aborted records
         return [piece for piece in slices if piece.records]
+
+    def _note_progress(self) -> None:
+        """Progress is work that ended well, or the word that there is none. A fetch alone may be a retry."""
+        claims = self._claims.values()
+        if self._assigned and claims and not any(claim.dropped for claim in claims):
+            self.progress.advanced(*self._standing, any(claim.rebuilding for claim in claims))
 
     def _as_works(self, slices: Sequence[Slice[Claim]]) -> Iterator[Work[Claim]]:
         """Put small slices together to share a batch's overhead. Large ones overlap each other's waits."""
@@ -217,11 +227,13 @@ def _standing(consumer: AIOKafkaConsumer, slices: Sequence[Slice[Claim]]) -> tup
 def _keep_within(claim: Claim, first: int, end: int) -> None:
     """Move a claim's offset to what the partition still holds, and say what that loses."""
     topic, number = claim.partition
-    if 0 <= claim.committed < first and claim.offset < first:
+    if 0 <= (read_until := max(claim.read_until, claim.committed)) < first:
         log.error(
             "LOST: offsets %d to %d of %s partition %d were deleted unread; raise its retention",
-            *(max(claim.offset, claim.committed), first - 1, topic, number),
+            *(read_until, first - 1, topic, number),
         )
+    elif claim.rebuilding and claim.offset < first:
+        log.warning("%s partition %d starts at offset %d: older events are not rebuilt", topic, number, first)
     if max(claim.offset, claim.committed) > end:
         log.error("LOST: Kafka has cut %s partition %d back to offset %d; reading on", topic, number, end)
         claim.rewound(end)

@@ -22,7 +22,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from streams.errors import NextclickError
-from streams.packing import Marks, Source
+from streams.packing import INDEX_BITS, Marks, Source
 from streams.partitioning import partitions_of
 from streams.settings import StateSettings
 from streams.texts import texts_of
@@ -127,8 +127,13 @@ class Store:
         token = secrets.token_hex(8)
         keys = [self._key(partition, "fence"), self._key(partition, "ledger")]
         offset, marks, clock = self._claim(keys, [token, STORE_FORMAT, str(layout)])
-        pairs = msgspec.msgpack.decode(marks, type=list[tuple[Source, int]]) if marks else []
-        return Lease(partition, token, int(offset), dict(pairs), int(clock or 0))
+        return Lease(partition, token, int(offset), _marks(marks), int(clock or 0))
+
+    def read_until(self, source: Source) -> int:
+        """Return the offset after the last that was applied from `source`, or -1 if none was."""
+        ledgers = (self._key(partition, "ledger") for partition in range(self._partitions()))
+        highest = max(_marks(self._redis.hget(key, "marks")).get(source, -1) for key in ledgers)
+        return (highest >> INDEX_BITS) + 1 if highest >= 0 else -1
 
     def load(self, lease: Lease, visitors: Sequence[str]) -> list[bytes]:
         """Return the states as of the lease's offset. A fenced owner must not even read: it would publish
@@ -178,6 +183,10 @@ class Store:
         return total
 
 
+def _marks(stored: bytes | None) -> Marks:
+    return dict(msgspec.msgpack.decode(stored, type=list[tuple[Source, int]])) if stored else {}
+
+
 def _connect(url: str) -> Any:
     options: dict[str, Any] = {
         "socket_timeout": 10,
@@ -186,10 +195,18 @@ def _connect(url: str) -> Any:
     }
     try:
         parts = urlsplit(url)
-        place = f"Redis at {parts.hostname or parts.path}:{parts.port or 6379}"
+        # A raw / ? or # in a password ends the address early, and part of it would be shown as the host.
+        if url.count("@") != parts.netloc.count("@") or not (parts.hostname or parts.scheme == "unix"):
+            raise ValueError
+        place = (
+            f"Redis at {parts.hostname}:{parts.port or 6379}" if parts.hostname else f"Redis at {parts.path}"
+        )
         client: Any = redis.Redis.from_url(url, **options)
-    except ValueError:
-        raise NextclickError("NEXTCLICK_REDIS is no Redis URL; write redis://[:PASSWORD@]HOST:PORT") from None
+        client.connection_pool.make_connection()  # refuses an unknown option
+    except (ValueError, TypeError):
+        raise NextclickError(
+            "NEXTCLICK_REDIS is no Redis URL; write redis://[:PASSWORD@]HOST:PORT, %-encoded"
+        ) from None
     try:
         info = client.info()
         if info.get("cluster_enabled"):

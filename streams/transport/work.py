@@ -34,6 +34,7 @@ class Claim:
     offset: int  # everything before it is finished
     committed: int  # the group's offset, or -1
     note: str  # committed with the offset, to tell what it is an offset of
+    read_until: int  # by what Redis holds, which outlives the group's offsets; or -1
     dropped: bool = field(default=False, init=False)
 
     @property

@@ -1,9 +1,12 @@
 """What a worker will not start on, and how it says so."""
 
+import time
+
 import pytest
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from benchmarks.rig import probe
+from benchmarks.traffic import awkward_clicks
 from nextclick.stack.redis import redis_node
 from nextclick.stack.server import LOOPBACK, free_ports
 from nextclick.stack.workspace import Workspace
@@ -48,3 +51,16 @@ def test_a_changed_partition_count_ends_a_running_worker_and_stops_the_next(site
     assert "from 4 to 6 partitions" in line
     assert "NEXTCLICK_NAME" in line
     assert line in site.log()
+
+
+def test_a_worker_whose_lists_are_refused_is_never_ready_until_they_are_taken(site):
+    (port,) = free_ports(1)
+    site.create_topic(site.lists, 1, max_message_bytes="100")
+    site.send(awkward_clicks(2000, visitors=50, seed=1))
+    site.start_worker("--port", port)
+    site.wait_for(lambda: f"while writing to {site.lists}" in site.log())
+    assert {time.sleep(0.05) or probe(port, "/readyz") for _ in range(60)} == {503}
+
+    roomier = ConfigEntry("max.message.bytes", "20000", incremental_operation=AlterConfigOpType.SET)
+    site.admin.incremental_alter_configs([ConfigResource("topic", site.lists, incremental_configs=[roomier])])
+    site.wait_for(lambda: site.counts()["accepted"] == 2000 and probe(port, "/readyz") == 200)

@@ -45,6 +45,8 @@ def test_flags_beat_variables_which_beat_the_file(monkeypatch):
         ("", ["--window", "15"], "setting window: write a duration with its unit"),
         ("", ["--sessions-topic", "clicks"], "clicks is named for two jobs"),
         ("", ["--redis", "http://:hunter2@localhost"], "no Redis URL"),
+        ("", ["--redis", "redis://:/hunter2@127.0.0.1:1"], "no Redis URL"),
+        ("", ["--redis", "redis://:hunter2@127.0.0.1:1?colour=red"], "no Redis URL"),
     ],
 )
 def test_a_bad_setting_gives_one_line(toml, flags, message, capsys):

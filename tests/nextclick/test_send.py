@@ -13,7 +13,7 @@ def test_what_is_sent_decodes_to_what_was_read():
         3,
         **{"user_id": ["007", "anon:a", "é"], "item_id": ["7.0", "", '"'], "event_id": ["", "e", ""]},
         **{"event_type": ["view", "search", "rate"], "query": ["", "tent", ""], "value": [0, 1, 4.5]},
-        **{"timestamp": [86_400_001, 1_700_000_000_123, 1_700_000_000_000], "record": [0, 1, 2]},
+        **{"timestamp": [86_400_001, 1_700_000_000_123, 0], "record": [0, 1, 2]},
     )
     assert ClickDecoder(ClickSettings()).decode(click_messages(batch), [5] * 3, 2 * 10**12).equals(batch)
 
