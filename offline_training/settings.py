@@ -31,8 +31,8 @@ class TrainingSettings(SettingsGroup):
     """Threads to train on; 0 means one for each core."""
     max_items: int = Field(default=1_000_000, ge=1)
     """The model knows at most this many items, the most frequent."""
-    hmm_states: int = Field(default=64, ge=1, le=1024)
-    """Interests that the HMM tells apart; at most one for each item."""
+    hmm_states: int | None = Field(default=None, ge=1, le=1024)
+    """Interests that the HMM tells apart, at most one an item; chosen by held-out likelihood if not set."""
     hmm_rounds: int = Field(default=15, ge=1)
     """Most rounds of Baum-Welch; it stops sooner once the likelihood levels off."""
     hmm_sequence_events: int = Field(default=100, ge=2)
@@ -42,11 +42,17 @@ class TrainingSettings(SettingsGroup):
     taste_factors: int = Field(default=32, ge=1, le=1024)
     """Factors of the model of each visitor's long-term taste."""
     mf_epochs: int = Field(default=10, ge=1)
-    """Passes of SGD over the log, for both factor models."""
+    """Passes over the log, for both factor models."""
     feedback: Literal["implicit", "explicit"] = "implicit"
     """Learn taste from the events themselves, or from the ratings in their value field."""
+    taste_solver: Literal["als", "sgd"] = "als"
+    """How taste is learnt from implicit feedback. Ratings always train by SGD."""
+    als_confidence: float = Field(default=40, ge=1, le=1000)
+    """In ALS, an item that a visitor viewed weighs so many times one that they never touched."""
+    als_l2: float = Field(default=60, ge=0.01, le=1e6)
+    """In ALS, the penalty on the factors' squares."""
     negative_ratio: float = Field(default=4, gt=0, le=100)
-    """Items drawn as negatives for each item of a visitor's, with implicit feedback."""
+    """Items drawn as negatives for each item of a visitor's, in SGD on implicit feedback."""
     negative_sampling: Literal["uniform", "popularity"] = "uniform"
     """How those negatives are drawn."""
     event_weights: EventWeights = USUAL_WEIGHTS

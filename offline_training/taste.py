@@ -1,7 +1,7 @@
-"""Long-term taste: visitor × item factors, by SGD on squared error.
+"""Long-term taste: visitor × item factors, by ALS or by SGD on squared error.
 
-Visitors and items are each dealt into STRATA. The cells along one diagonal of that grid share no visitor and
-no item, so threads train them side by side.
+For SGD, visitors and items are each dealt into STRATA. The cells along one diagonal of that grid share no
+visitor and no item, so threads train them side by side.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from inference.factors import Feedback, Taste, strength_of
 from inference.vectors import dot
+from offline_training.als import alternate
 from offline_training.crew import Crew, Share
 from offline_training.dataset import Dataset, Groups, group
 from offline_training.settings import TrainingSettings
@@ -96,7 +97,7 @@ def _weigh_values(feedback: Feedback, types: Longs, values: Floats) -> None:
 def fit_taste(
     ratings: Ratings, item_counts: Longs, settings: TrainingSettings, rng: np.random.Generator, crew: Crew
 ) -> tuple[Taste, list[float]]:
-    """Return the factors, and each epoch's squared error per rating."""
+    """Return the factors, and each epoch's loss per rating."""
     factors = settings.taste_factors
     visitors, items = (
         rng.standard_normal((rows, factors), np.float32)
@@ -105,9 +106,29 @@ def fit_taste(
     visitors *= START_NORM / factors**0.5
     items *= START_NORM / factors**0.5
     taste = Taste(visitors, items, np.empty((factors, factors), np.float32))
+    if settings.feedback == "implicit" and settings.taste_solver == "als":
+        confidences = _table(taste, ratings, settings.als_confidence * ratings.weights)
+        curve = alternate(visitors, items, confidences, settings.als_l2, settings.mf_epochs, crew)
+    else:
+        curve = _run_epochs(taste, ratings, item_counts, settings, rng, crew)
+    taste.projection[:] = _projection(taste, ratings)
+    return taste, curve
 
+
+def _table(taste: Taste, ratings: Ratings, values: Floats) -> csr_array:
+    return csr_array((values, ratings.items, ratings.bounds), (len(taste.visitors), len(taste.items)))
+
+
+def _run_epochs(
+    taste: Taste,
+    ratings: Ratings,
+    item_counts: Longs,
+    settings: TrainingSettings,
+    rng: np.random.Generator,
+    crew: Crew,
+) -> list[float]:
     copies = item_counts if settings.negative_sampling == "popularity" else 1
-    tickets = np.repeat(np.arange(len(items), dtype=np.int32), copies)
+    tickets = np.repeat(np.arange(len(item_counts), dtype=np.int32), copies)
     places, bounds = group(tickets % STRATA, STRATA)
     urn = Groups(tickets[places], bounds)
     ratio = float(settings.negative_ratio if settings.feedback == "implicit" else 0)
@@ -118,15 +139,13 @@ def fit_taste(
         for diagonal in rng.permutation(STRATA):
             crew.run(_train_diagonal, taste, ratings, epoch, diagonal)
         curve.append(float(epoch.losses.sum()) / max(len(ratings.items), 1))
-    taste.projection[:] = _projection(taste, ratings)
-    return taste, curve
+    return curve
 
 
 def _projection(taste: Taste, ratings: Ratings) -> Floats:
     """Regress trained visitors' factors on the weighted mean of their items', for `fold_in_taste`."""
     sample = slice(None, None, len(taste.visitors) // PROJECTED_VISITORS + 1)
-    shape = len(taste.visitors), len(taste.items)
-    strengths = csr_array((ratings.labels * ratings.weights, ratings.items, ratings.bounds), shape)[sample]
+    strengths = _table(taste, ratings, ratings.labels * ratings.weights)[sample]
     means = strengths @ taste.items / np.maximum(abs(strengths).sum(axis=1), 1e-9)[:, None]
     gram = (means.T @ means).astype(np.float64)
     ridge = (0.01 * np.trace(gram) / len(gram) + 1e-9) * np.eye(len(gram))
@@ -134,12 +153,16 @@ def _projection(taste: Taste, ratings: Ratings) -> Floats:
 
 
 @vector_kernel
-def descend(p: Floats, q: Floats, label: float, rate: float, l2: float) -> float:
-    """With e = label − p · q: p += rate · (e · q − l2 · p), and q likewise from the old p. Return e²."""
+def descend(p: Floats, q: Floats, label: float, rate: float, l2: float, in_turn: bool = False) -> float:
+    """With e = label − p · q: p += rate · (e · q − l2 · p), and q likewise from the old p. Return e².
+
+    `in_turn` moves q from the new p, as textbook code does. That inflates q, and diverges at high rates.
+    """
     error = label - dot(p, q)
     kept, step = np.float32(1 - rate * l2), np.float32(rate * error)
     for f in range(len(p)):
-        p[f], q[f] = kept * p[f] + step * q[f], kept * q[f] + step * p[f]
+        moved = kept * p[f] + step * q[f]
+        p[f], q[f] = moved, kept * q[f] + step * (moved if in_turn else p[f])
     return error * error
 
 

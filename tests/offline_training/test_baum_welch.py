@@ -7,17 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from inference.hmm import Hmm, viterbi
-from offline_training.baum_welch import (
-    SMOOTHING,
-    Sequences,
-    forward_backward,
-    improve,
-    reestimate,
-    sessions_of,
-)
+from inference.hmm import Hmm, observe, viterbi
+from offline_training.baum_welch import SMOOTHING, improve, reestimate
 from offline_training.crew import assemble_crew
 from offline_training.dataset import dataset_of
+from offline_training.forward_backward import expect, forward
+from offline_training.prefixes import Sequences, sessions_of, trees_of
 from streams.settings import BehaviourSettings
 from tests.offline_training.generated import item_names, log_of, random_hmm, trained
 
@@ -46,18 +41,18 @@ def peer_of(hmm):
     return peer
 
 
-def passes_of(hmm, sequences):
-    return forward_backward(hmm, hmm.transitions.T.copy(), sequences)
-
-
 @quick
 @cases
 def test_forward_and_backward_agree_with_hmmlearn(seed, states, sizes):
     hmm, sequences = case(seed, states, sizes)
     log_likelihood, posteriors = peer_of(hmm).score_samples(sequences.items[:, None], sizes)
-    passes = passes_of(hmm, sequences)
-    assert np.log(passes.scales).sum() == pytest.approx(log_likelihood, rel=1e-4)
-    assert_allclose(passes.alphas * passes.betas, posteriors, atol=1e-4)
+    (tree,) = trees_of(sequences)
+    expected = expect(hmm, hmm.transitions.T.copy(), tree)
+    assert expected.log_likelihood == pytest.approx(log_likelihood, rel=1e-4)
+    by_item = np.eye(ITEMS)
+    assert_allclose(
+        by_item[:, tree.items] @ expected.posteriors, by_item[:, sequences.items] @ posteriors, atol=1e-3
+    )
 
 
 @quick
@@ -72,11 +67,13 @@ def test_viterbi_finds_a_path_as_likely_as_hmmlearns(seed, states, sizes):
     )
 
 
-@pytest.mark.parametrize("states, sizes", [(5, [1, 30, 7, 200]), (33, [1, 50, 2] * 40), (3, [70] * 1000)])
+@pytest.mark.parametrize(
+    "states, sizes", [(5, [1, 30, 7, 200]), (33, [1, 50, 2] * 40), (3, [70] * 1000), (4, [1, 2, 3, 6] * 900)]
+)
 def test_a_round_agrees_with_hmmlearn(crew, states, sizes):
     hmm, sequences = case(1, states, sizes)
     peer = peer_of(hmm).fit(sequences.items[:, None], sizes)
-    after, log_likelihood = reestimate(hmm, sequences, crew)
+    after, log_likelihood = reestimate(hmm, trees_of(sequences), crew)
     assert log_likelihood == pytest.approx(peer.monitor_.history[0], rel=1e-5)
     assert_allclose(after.initial, peer.startprob_, rtol=1e-3)
     assert_allclose(after.transitions, peer.transmat_, rtol=1e-3)
@@ -85,21 +82,37 @@ def test_a_round_agrees_with_hmmlearn(crew, states, sizes):
 
 def test_an_unknown_item_only_lets_time_pass():
     hmm, _ = case(2, 4, [1])
-    passes = passes_of(hmm, Sequences(np.array([3, -1], np.int32), np.array([0, 2])))
-    assert passes.scales[1] == pytest.approx(1)
-    assert_allclose(passes.alphas[1], passes.alphas[0] @ hmm.transitions, rtol=1e-5)
+    (tree,) = trees_of(Sequences(np.array([3, -1, 5], np.int32), np.array([0, 3])))
+    found = forward(hmm, tree)
+    assert found.scales[1] == pytest.approx(1)
+    assert_allclose(found.alphas[2], found.alphas[1] @ hmm.transitions, rtol=1e-5)
+    posteriors = expect(hmm, hmm.transitions.T.copy(), tree).posteriors
+    assert_allclose(posteriors.sum(axis=1), 1, rtol=1e-5)
+
+
+def test_sequences_share_the_nodes_of_a_common_beginning():
+    # root ─ 1 ─ 2 ─ 3      the sequences 1 2 3, 4 2, 1 2 and 1 5
+    #    │   └── 5
+    #    └── 4 ─ 2
+    (tree,) = trees_of(Sequences(np.array([1, 2, 3, 4, 2, 1, 2, 1, 5], np.int32), np.array([0, 3, 5, 7, 9])))
+    assert tree.items.tolist() == [1, 4, 2, 5, 2, 3]
+    assert tree.stems.tolist() == [1, 2, 3, 0, 0, 0]
+    assert tree.parents.tolist() == [0, 0, 1, 1, 2, 3]
+    assert tree.visits.tolist() == [3, 1, 2, 1, 1, 1]
+    assert tree.ends.tolist() == [0, 0, 1, 1, 1, 1]
 
 
 def test_a_state_out_of_use_keeps_valid_rows(crew):
     arrays = [1, 0], [[1, 0], [0, 1]], [[0.5, 0.5], [0.5, 0.5]]
     hmm = Hmm(*(np.array(array, np.float32) for array in arrays))
-    after, _ = reestimate(hmm, Sequences(np.zeros(50, np.int32), np.array([0, 50])), crew)
+    after, _ = reestimate(hmm, trees_of(Sequences(np.zeros(50, np.int32), np.array([0, 50]))), crew)
     assert all((array > 0).all() for array in after)
     assert_allclose([after.transitions[1], after.emissions[:, 1]], 0.5)
 
 
 def test_the_likelihood_rises_until_it_levels_off(crew):
-    _, curve = improve(*case(3, 3, [40] * 50), 500, crew)
+    hmm, sequences = case(3, 3, [40] * 50)
+    _, curve = improve(hmm, trees_of(sequences), 500, crew)
     assert 2 < len(curve) < 500
     assert all(before < after for before, after in pairwise(curve))
 
@@ -132,7 +145,13 @@ def planted_sequences(rng, count):
 
 
 def second_half_hit_rate(hmm, sequences):
-    guesses = (passes_of(hmm, sequences).alphas @ hmm.transitions @ hmm.emissions.T).argmax(axis=1)
+    forecasts, belief = np.empty((len(sequences.items), 3), np.float32), np.empty(3, np.float32)
+    for first, end in pairwise(sequences.bounds):
+        forecast = hmm.initial.copy()
+        for step in range(first, end):
+            observe(hmm, forecast, belief, sequences.items[step])
+            forecasts[step] = forecast
+    guesses = (forecasts @ hmm.emissions.T).argmax(axis=1)
     steps = np.concatenate([np.arange((first + end) // 2, end) for first, end in pairwise(sequences.bounds)])
     return (guesses[steps - 1] == sequences.items[steps]).mean()
 

@@ -35,11 +35,13 @@ def test_intent_gradients_equal_their_numpy_twin():
     assert_allclose(found.by_negative, by_negative, atol=1e-4)
 
 
-def test_a_taste_step_equals_its_numpy_twin():
+@pytest.mark.parametrize("in_turn", [False, True])
+def test_a_taste_step_equals_its_numpy_twin(in_turn):
     p, q = np.random.default_rng(0).standard_normal((2, 37), np.float32)
     error = 1 - p @ q
-    expected = [p + 0.05 * (error * q - 0.1 * p), q + 0.05 * (error * p - 0.1 * q)]
-    assert descend(p, q, np.float32(1), 0.05, 0.1) == pytest.approx(error**2, rel=1e-4)
+    moved = p + 0.05 * (error * q - 0.1 * p)
+    expected = [moved, q + 0.05 * (error * (moved if in_turn else p) - 0.1 * q)]
+    assert descend(p, q, np.float32(1), 0.05, 0.1, in_turn) == pytest.approx(error**2, rel=1e-4)
     assert_allclose([p, q], expected, atol=1e-5)
 
 
@@ -51,9 +53,9 @@ def test_intent_learns_which_item_comes_next():
     assert names[model.parameters.candidates.neighbours[:, 0]].tolist() == ((names + 1) % 40).tolist()
 
 
-@pytest.mark.parametrize("negative_sampling", ["uniform", "popularity"])
-def test_implicit_taste_finds_each_visitors_aisle(negative_sampling):
-    model = trained(shop_log(), negative_sampling=negative_sampling)
+@pytest.mark.parametrize("solver, sampling", [("als", "uniform"), ("sgd", "uniform"), ("sgd", "popularity")])
+def test_implicit_taste_finds_each_visitors_aisle(solver, sampling):
+    model = trained(shop_log(), taste_solver=solver, negative_sampling=sampling)
     taste = model.parameters.taste
     aisles = np.array([AISLES.index(name.partition("-")[0]) for name in item_names(model)])
     favourites = np.argsort(-taste.visitors @ taste.items.T)[:, :12]
