@@ -7,7 +7,7 @@ from importlib import import_module
 
 from streams.errors import NextclickError
 
-BENCHMARKS = ("pipeline", "faults", "bounds")
+BENCHMARKS = ("pipeline", "faults", "bounds", "lfm")
 
 
 def main() -> None:

@@ -1,0 +1,111 @@
+"""The published latent factor model on MovieLens 1M, beside ALS and two nearest-neighbour baselines.
+
+The published recipe runs on the product's SGD step; it should score precision 25.9, recall 12.44,
+coverage 26.5 and popularity 7.107. Times are CPU seconds on one thread, with compilation left out.
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+from scipy.sparse import csr_array
+
+from benchmarks.data import log_path
+from benchmarks.top_ten import measure, split_of
+from offline_training.crew import Crew, assemble_crew
+from offline_training.settings import TrainingSettings
+from offline_training.taste import Ratings, descend, fit_taste
+from streams.kernels import Floats, Ints, Longs, kernel
+
+FACTORS = 100
+EPOCHS = 50
+RATE = 0.02
+RATE_DECAY = 0.9
+L2 = 0.01
+DRAWS = 15  # for each positive
+NEGATIVES = 5  # of those draws are kept, before repeats are removed
+
+QUICK = TrainingSettings(taste_factors=64, als_confidence=1, als_l2=20, mf_epochs=4)
+BEST = TrainingSettings(taste_factors=96, als_confidence=2, als_l2=40, mf_epochs=10)
+USER_NEIGHBOURS = 80
+ITEM_NEIGHBOURS = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--log", default="ml1m", help="name of a Parquet log")
+    parser.add_argument("--seed", type=int, default=0, help="of the factors; the split is fixed")
+
+
+def run(log: str, seed: int) -> dict[str, Any]:
+    split = split_of(pq.read_table(log_path(log), columns=["user_id", "item_id"]))
+    figures: dict[str, Any] = {"log": log, "train_rows": split.train.nnz, "test_rows": split.test.nnz}
+    with assemble_crew(1, progress=False) as crew:
+        models: dict[str, Callable[[csr_array], tuple[Floats, Floats]]] = {
+            "": partial(published_factors, seed=seed),
+            "quick_mf_": partial(taste_factors, settings=QUICK, seed=seed, crew=crew),
+            "best_mf_": partial(taste_factors, settings=BEST, seed=seed, crew=crew),
+            "user_knn_": lambda train: (nearest(train, USER_NEIGHBOURS), train.T),
+            "item_knn_": lambda train: (train, nearest(train.T, ITEM_NEIGHBOURS).T),
+        }
+        for prefix, fit in models.items():
+            fit(split.train[:2])  # compiles
+            started = time.process_time()
+            users, items = fit(split.train)
+            seconds = round(time.process_time() - started, 3)
+            scores = measure(users @ items.T, split) | {"fit_cpu_s": seconds}
+            figures |= {prefix + name: value for name, value in scores.items()}
+    return figures
+
+
+def taste_factors(
+    train: csr_array, settings: TrainingSettings, seed: int, crew: Crew
+) -> tuple[Floats, Floats]:
+    ratings = Ratings(train.indptr.astype(np.int64), train.indices.astype(np.int32), train.data, train.data)
+    counts = train.sum(axis=0).astype(np.int64)
+    taste, _ = fit_taste(ratings, counts, settings, np.random.default_rng(seed), crew)
+    return taste.visitors, taste.items
+
+
+def nearest(table: csr_array, count: int) -> Floats:
+    """Return (rows, rows): each row's cosines with its `count` nearest other rows, and 0 elsewhere."""
+    rows = table.toarray()
+    rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1)
+    cosines: Floats = rows @ rows.T
+    np.fill_diagonal(cosines, 0)
+    for row in cosines:
+        row[np.argsort(row)[:-count]] = 0
+    return cosines
+
+
+def published_factors(train: csr_array, seed: int) -> tuple[Floats, Floats]:
+    rng = np.random.default_rng(seed)
+    users, items = (rng.random((rows, FACTORS), np.float32) for rows in train.shape)
+    rated = np.unique(train.indices).astype(np.int32)
+    for epoch in range(EPOCHS):
+        marks = np.full((2, len(items)), -1, np.int64)
+        for user, own in enumerate(np.split(train.indices.astype(np.int32), train.indptr[1:-1])):
+            draws = rated.take(rng.integers(len(rated), size=DRAWS * len(own)))
+            _train_user(users, items, user, own, draws, marks, RATE * RATE_DECAY**epoch)
+    return users, items
+
+
+@kernel
+def _train_user(
+    users: Floats, items: Floats, user: int, own: Ints, draws: Ints, marks: Longs, rate: float
+) -> None:
+    """Step on the positives, then the negatives. `marks` holds each item's last user in either role."""
+    owner, drawer = marks[0], marks[1]
+    for item in own:
+        owner[item] = user
+        descend(users[user], items[item], 1.0, rate, L2, in_turn=True)
+    due = NEGATIVES * len(own)
+    for item in draws:
+        if due and owner[item] != user:
+            due -= 1
+            if drawer[item] != user:
+                drawer[item] = user
+                descend(users[user], items[item], 0.0, rate, L2, in_turn=True)
