@@ -21,7 +21,7 @@ from streams.histories import (
     read_state,
     write_state,
 )
-from streams.kernels import Bytes, Floats, Ints, Longs, Record, Records, kernel
+from streams.kernels import Bytes, Floats, Ints, Longs, Record, Records, kernel, step
 from streams.sessions import SUMMARY, Summaries
 from streams.settings import BehaviourSettings, milliseconds
 from streams.texts import NO_KEY, Texts, key_of, keys_of, texts_of, unpack
@@ -88,7 +88,7 @@ def _open(histories: Histories, rows: _Rows, bounds: Ints) -> None:
         event.summarised, event.revision = False, 0
 
 
-@kernel
+@step
 def _is_duplicate(histories: Histories, visitor: Record, event_id: int) -> bool:
     if event_id != NO_KEY:
         for place in range(visitor.size):
@@ -97,7 +97,7 @@ def _is_duplicate(histories: Histories, visitor: Record, event_id: int) -> bool:
     return False
 
 
-@kernel
+@step
 def _insert(histories: Histories, visitor: Record, row: int, rules: _Rules, out: Summaries) -> None:
     """Give the row's event its place by time, after those that tie with it."""
     time_ms = histories.events[row].time_ms
@@ -120,7 +120,7 @@ def _insert(histories: Histories, visitor: Record, row: int, rules: _Rules, out:
         sessions.drop_oldest(histories, visitor, rules.gap_ms, row, out)
 
 
-@kernel
+@step
 def _describe(histories: Histories, visitor: Record, rules: _Rules, view: Record, kept: Ints) -> None:
     """Fill `view`, whose `start` is set, from the visitor as they are now."""
     view.user, view.end = visitor.key, view.start + visitor.size

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streams.json_text import put, put_count, put_key, put_string, put_text
-from streams.kernels import Bytes, Ints, Record, kernel
+from streams.kernels import Bytes, Ints, Record, kernel, step
 from streams.sessions import Summaries
 from streams.texts import Texts, mix
 from streams.views import MAX_COUNTED, Views
@@ -26,25 +26,25 @@ def type_counts() -> TypeCounts:
     return TypeCounts(*np.zeros((3, _SLOTS), np.int32))
 
 
-@kernel
+@step
 def _put_session_id(out: Bytes, at: int, user: int, start_ms: int) -> int:
     # From the start alone, so that it does not depend on the order in which events arrived.
     return put_key(out, at, mix(user ^ mix(start_ms)))
 
 
-@kernel
+@step
 def _put_end(out: Bytes, at: int, truncated: bool) -> int:
     return put(out, at, b',"truncated":true}') if truncated else put(out, at, b"}")
 
 
-@kernel
+@step
 def put_session(out: Bytes, at: int, view: Record) -> int:
     at = _put_session_id(out, put(out, at, b'{"id":'), view.user, view.session_start_ms)
     at = put_count(out, put(out, at, b',"events":'), min(view.session_events, MAX_COUNTED))
     return _put_end(out, at, view.session_events > MAX_COUNTED)
 
 
-@kernel
+@step
 def put_window(out: Bytes, at: int, views: Views, view: Record, table: TypeCounts) -> int:
     types = 0
     for place in range(view.end - min(view.window_events, MAX_COUNTED), view.end):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streams.kernels import Bytes, Ints, Longs, Record, Records, kernel
+from streams.kernels import Bytes, Ints, Longs, Record, Records, kernel, step
 from streams.texts import NO_KEY, Texts, key_of
 
 STATE_FORMAT = 1
@@ -34,13 +34,13 @@ class Histories(NamedTuple):
     text: Bytes
 
 
-@kernel
+@step
 def event_at(histories: Histories, visitor: Record, place: int) -> Record:
     """Return the visitor's event number `place`, from the oldest."""
     return histories.events[histories.order[visitor.at + place]]
 
 
-@kernel
+@step
 def _read(data: Bytes, at: int) -> tuple[int, int]:
     number = shift = 0
     while data[at] & 0x80:
@@ -50,7 +50,7 @@ def _read(data: Bytes, at: int) -> tuple[int, int]:
     return number | (int(data[at]) << shift), at + 1
 
 
-@kernel
+@step
 def _write(out: Bytes, at: int, number: int) -> int:
     rest = np.uint64(number)
     while rest >= np.uint64(0x80):
@@ -61,7 +61,7 @@ def _write(out: Bytes, at: int, number: int) -> int:
     return at + 1
 
 
-@kernel
+@step
 def _write_text(out: Bytes, at: int, text: Bytes, start: int, size: int) -> int:
     at = _write(out, at, size)
     for i in range(size):
@@ -82,7 +82,7 @@ def count_events(states: Texts, sizes: Longs) -> int:
     return newest
 
 
-@kernel
+@step
 def read_state(histories: Histories, visitor: Record, at: int, first_event: int) -> None:
     """Open the state at `histories.text[at]` into the event slots from `first_event` on."""
     text = histories.text
@@ -121,7 +121,7 @@ def read_state(histories: Histories, visitor: Record, at: int, first_event: int)
         visitor.cut_start_ms = event_at(histories, visitor, 0).time_ms - (lead - 1)
 
 
-@kernel
+@step
 def write_state(histories: Histories, visitor: Record, out: Bytes, at: int) -> int:
     """Write the visitor's state, which is empty if they have no events, and return where it ends."""
     if visitor.size == 0:

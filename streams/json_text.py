@@ -8,14 +8,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from streams.kernels import Bytes, kernel
+from streams.kernels import Bytes, step
 from streams.texts import Texts, unpack
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _QUOTE, _BACKSLASH, _SPACE, _ZERO = b'"\\ 0'
 
 
-@kernel
+@step
 def put(out: Bytes, at: int, literal: bytes | Bytes) -> int:
     if at + len(literal) <= len(out):
         for i in range(len(literal)):
@@ -23,14 +23,14 @@ def put(out: Bytes, at: int, literal: bytes | Bytes) -> int:
     return at + len(literal)
 
 
-@kernel
+@step
 def _put_byte(out: Bytes, at: int, byte: int) -> int:
     if at < len(out):
         out[np.uint64(at)] = byte
     return at + 1
 
 
-@kernel
+@step
 def _put_digits(out: Bytes, at: int, number: int, digits: int) -> int:
     if at + digits <= len(out):
         rest = np.uint64(number)
@@ -40,7 +40,7 @@ def _put_digits(out: Bytes, at: int, number: int, digits: int) -> int:
     return at + digits
 
 
-@kernel
+@step
 def put_count(out: Bytes, at: int, number: int) -> int:
     """Write an integer from 0 to 10^18."""
     digits, limit = 1, 10
@@ -49,7 +49,7 @@ def put_count(out: Bytes, at: int, number: int) -> int:
     return _put_digits(out, at, number, digits)
 
 
-@kernel
+@step
 def put_fraction(out: Bytes, at: int, fraction: float) -> int:
     """Write a number from 0 to 1, with six decimals."""
     millionths = int(fraction * 1e6 + 0.5)
@@ -57,7 +57,7 @@ def put_fraction(out: Bytes, at: int, fraction: float) -> int:
     return _put_digits(out, at, millionths % 1_000_000, 6)
 
 
-@kernel
+@step
 def put_key(out: Bytes, at: int, key: int) -> int:
     """Write a 64-bit key as a string of 16 hex digits."""
     at = _put_byte(out, at, _QUOTE)
@@ -66,7 +66,7 @@ def put_key(out: Bytes, at: int, key: int) -> int:
     return _put_byte(out, at, _QUOTE)
 
 
-@kernel
+@step
 def put_string(out: Bytes, at: int, text: Bytes, start: int, end: int) -> int:
     """Write the UTF-8 in `text[start:end]` as a JSON string."""
     at = _put_byte(out, at, _QUOTE)
@@ -81,13 +81,13 @@ def put_string(out: Bytes, at: int, text: Bytes, start: int, end: int) -> int:
     return _put_byte(out, at, _QUOTE)
 
 
-@kernel
+@step
 def put_text(out: Bytes, at: int, texts: Texts, number: int) -> int:
     """Write one of `texts` as a JSON string."""
     return put_string(out, at, texts.data, texts.offsets[number], texts.offsets[number + 1])
 
 
-@kernel
+@step
 def put_json(out: Bytes, at: int, pieces: Texts, number: int) -> int:
     """Write one of `pieces`, which are JSON already."""
     return put(out, at, pieces.data[pieces.offsets[number] : pieces.offsets[number + 1]])

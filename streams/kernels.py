@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
 
@@ -22,6 +23,7 @@ Record = Any  # one element of such an array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+REORDERED = {"reassoc", "contract", "nsz", "arcp"}
 _LAYERS = ("streams", "inference", "offline_training")
 
 
@@ -33,7 +35,7 @@ def _cache_folder(package: str) -> str:
     """
     digest = hashlib.sha256()
     for layer in _LAYERS:
-        for path in sorted((Path(__file__).parents[1] / layer).glob("*.py")):
+        for path in sorted((Path(__file__).parents[1] / layer).rglob("*.py")):
             if b"streams.kernels" in (source := path.read_bytes()) or path.name == "kernels.py":
                 digest.update(source)
         if layer == package:
@@ -66,4 +68,18 @@ def kernel(function: Function) -> Function:
 
 def vector_kernel(function: Function) -> Function:
     """Compile a `kernel` whose float sums may be reordered, so that they run on vector registers."""
-    return compiled(_nrt=False, fastmath={"reassoc", "contract", "nsz", "arcp"})(function)
+    return compiled(_nrt=False, fastmath=REORDERED)(function)
+
+
+def _as_step(function: Function, fastmath: set[str] | bool) -> Function:
+    options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, register_jitable(**options, forceinline=True, fastmath=fastmath)(function))
+
+
+def step(function: Function) -> Function:
+    """Mark a part of a kernel: it is compiled into its callers, and has no entry from Python to compile."""
+    return _as_step(function, False)
+
+
+def vector_step(function: Function) -> Function:
+    return _as_step(function, REORDERED)

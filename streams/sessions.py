@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streams.histories import NOT_CUT, Histories, event_at
-from streams.kernels import Ints, Longs, Record, Records, kernel
+from streams.kernels import Ints, Longs, Record, Records, step
 
 NOTHING_DUE = -1
 END_OF_TIME = 2**62
@@ -32,7 +32,7 @@ class Summaries(NamedTuple):
     total: Longs  # (1,)
 
 
-@kernel
+@step
 def session_first(histories: Histories, visitor: Record, gap_ms: int) -> int:
     """Return the place of the first event of the visitor's newest session."""
     first = visitor.size - 1
@@ -41,13 +41,13 @@ def session_first(histories: Histories, visitor: Record, gap_ms: int) -> int:
     return int(first)
 
 
-@kernel
+@step
 def _pause_before(histories: Histories, visitor: Record, place: int, gap_ms: int) -> bool:
     earlier, later = event_at(histories, visitor, place - 1), event_at(histories, visitor, place)
     return bool(later.time_ms - earlier.time_ms > gap_ms)
 
 
-@kernel
+@step
 def _session_end(histories: Histories, visitor: Record, first: int, gap_ms: int) -> int:
     end = first + 1
     while end < visitor.size and not _pause_before(histories, visitor, end, gap_ms):
@@ -55,7 +55,7 @@ def _session_end(histories: Histories, visitor: Record, first: int, gap_ms: int)
     return end
 
 
-@kernel
+@step
 def start_ms(histories: Histories, visitor: Record, first: int) -> int:
     """Return when the session began whose first kept event is at `first`."""
     if first == 0 and visitor.cut_start_ms != NOT_CUT:
@@ -63,7 +63,7 @@ def start_ms(histories: Histories, visitor: Record, first: int) -> int:
     return int(event_at(histories, visitor, first).time_ms)
 
 
-@kernel
+@step
 def _summarise(histories: Histories, visitor: Record, first: int, end: int, row: int, out: Summaries) -> None:
     """Add a summary of the events `first` to `end`, unless the published one covers them all."""
     covered = True
@@ -90,7 +90,7 @@ def _summarise(histories: Histories, visitor: Record, first: int, end: int, row:
     event_at(histories, visitor, first).revision = summary.revision
 
 
-@kernel
+@step
 def close_sessions(
     histories: Histories, visitor: Record, clock_ms: int, gap_ms: int, row: int, out: Summaries
 ) -> None:
@@ -103,7 +103,7 @@ def close_sessions(
         first = end
 
 
-@kernel
+@step
 def drop_oldest(histories: Histories, visitor: Record, gap_ms: int, row: int, out: Summaries) -> None:
     """Forget the oldest event, once what only it could tell about its session is out or handed on."""
     oldest, heir = event_at(histories, visitor, 0), event_at(histories, visitor, 1)
@@ -121,7 +121,7 @@ def drop_oldest(histories: Histories, visitor: Record, gap_ms: int, row: int, ou
         histories.order[place] = histories.order[place + 1]
 
 
-@kernel
+@step
 def due_ms(histories: Histories, visitor: Record, gap_ms: int) -> int:
     """Return the stream time from which `close_sessions` would have something to say."""
     for place in range(visitor.size):

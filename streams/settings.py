@@ -93,14 +93,25 @@ class TransportSettings(KafkaSettings, StateSettings):
     """The topic that rejected records go to."""
     fetch_bytes: int = Field(512 * 1024, ge=1, le=8 * 1024 * 1024)
     """The most bytes to read from a partition at a time, which bounds a batch."""
+    snapshot_every: Duration = timedelta(minutes=5)
+    """How often the live signals are saved. A starting worker learns what has come since."""
 
     @property
     def events(self) -> str:
         return f"{self.name}-events"
 
+    @property
+    def signals(self) -> str:
+        return f"{self.name}-signals"
+
+    @property
+    def snapshots(self) -> str:
+        return f"{self.name}-snapshots"
+
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:
-        outputs = [self.events, self.recommendations_topic, self.sessions_topic, self.dead_letters_topic]
+        outputs = [self.recommendations_topic, self.sessions_topic, self.dead_letters_topic]
+        outputs += [self.events, self.signals, self.snapshots]
         for topic in outputs:
             if outputs.count(topic) > 1 or topic in self.clicks_topic:
                 raise ValueError(f"the topic {topic} is named for two jobs; give each its own")

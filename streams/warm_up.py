@@ -1,20 +1,30 @@
-"""Running one click through the stream stages, so that their kernels are compiled before events wait."""
+"""Running a batch through the stream stages, so that their kernels are compiled before events wait."""
 
-from streams.arrivals import gather
-from streams.behaviour import Behaviour
+import numpy as np
+
+from streams.arrivals import Arrivals, gather
+from streams.behaviour import Applied, Behaviour
 from streams.behaviour_json import write_summaries
 from streams.clicks.decode import ClickDecoder
 from streams.json_text import Documents
 from streams.packing import pack, tick_rows
 from streams.partitioning import partitions_of
 from streams.settings import BehaviourSettings
-from streams.texts import texts_of
+from streams.signals import learn_all, new_signals
+from streams.texts import read_only, texts_of
+from streams.touches import TOUCH
+
+
+def sample_batch() -> tuple[Arrivals, Applied]:
+    """Return a batch that has the types of a real one, and no click."""
+    arrivals = gather([(enumerate(pack(tick_rows([b"visitor"], [0]), [])), {})])
+    return arrivals, Behaviour(BehaviourSettings()).apply(arrivals.batch, arrivals.visitors, [b""])
 
 
 def warm_up(decoder: ClickDecoder) -> None:
     decoder.decode([b'{"user_id":"visitor","item_id":"item"}'], [0], 0)
-    arrivals = gather([(enumerate(pack(tick_rows([b"visitor"], [0]), [])), {})])
+    arrivals, applied = sample_batch()
     users = texts_of(arrivals.batch["user_id"])
     partitions_of(users, 1)
-    applied = Behaviour(BehaviourSettings()).apply(arrivals.batch, arrivals.visitors, [b""])
     Documents().render(0, lambda out: write_summaries(applied.summaries, applied.views, users, out))
+    learn_all(new_signals(slots=8), read_only(b"", np.int32), np.empty(0, TOUCH), read_only(b"", np.uint8))
