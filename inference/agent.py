@@ -2,27 +2,54 @@
 
 import asyncio
 from collections.abc import AsyncIterable
+from datetime import timedelta
 from typing import Any
 
-from inference.engine import CurrentRecommender
-from inference.lists import topic_origins
+from inference.engine import Answers, CurrentRecommender
 from streams.transport.faust_driver import BatchApp
 from streams.transport.owner import Change, Owner
+from streams.transport.signal_feed import SignalFeed
 
 _LOOK_FOR_MODEL_EVERY_S = 1.0
 
 
-def add_inference(app: BatchApp, changes: Any, owner: Owner, current: CurrentRecommender) -> None:
+def add_inference(
+    app: BatchApp, changes: Any, owner: Owner, current: CurrentRecommender, feed: SignalFeed
+) -> None:
     async def recommend(changes: AsyncIterable[Change]) -> None:
-        """Rank for each view, then have the lists delivered and the change committed."""
+        """Learn and rank row by row; then have the output delivered, and the change committed."""
         async for change in changes:
             with change.work.attempt():
-                origins = topic_origins(change.arrivals)
-                lists = await asyncio.to_thread(current.recommender.lists, change.views, origins)
-                change.work.finish_with(owner.commit(change, lists))
+                await feed.catch_up_for(piece.claim for piece in change.work.slices)
+                answer = current.recommender.answer
+                answers = await feed.call(
+                    answer, change.views, change.arrivals, change.partitions, feed.layout
+                )
+                change.work.finish_with(deliver_and_commit(change, answers))
+
+    async def deliver_and_commit(change: Change, answers: Answers) -> None:
+        # In this order, a crash in between repeats output and loses none.
+        await asyncio.gather(owner.deliver(change, answers.lists), feed.broadcast(answers.touches))
+        await owner.commit(change)
 
     async def follow_models() -> None:
         await asyncio.to_thread(current.refresh)
 
     app.agent(changes)(recommend)
     app.timer(_LOOK_FOR_MODEL_EVERY_S)(follow_models)
+
+
+def add_signals(app: BatchApp, owner: Owner, feed: SignalFeed, snapshot_every: timedelta) -> None:
+    async def follow_signals() -> None:
+        await feed.follow(app.rounds.report)
+
+    async def take_snapshot() -> None:
+        """Any worker's tables would do, so the owner of the first partition does it for all."""
+        try:
+            if 0 in owner.partitions and not owner.partitions[0].dropped:
+                await feed.snapshot()
+        except Exception as error:
+            await app.rounds.report(error)
+
+    app.task(follow_signals)
+    app.timer(snapshot_every.total_seconds())(take_snapshot)

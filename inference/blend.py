@@ -4,17 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inference import shortlist as short
 from inference.factors import intent_logit
-from inference.model import USUAL_RETURN_SHARE, Habits, Parameters
+from inference.features import MODEL_SOURCES
+from inference.model import USUAL_RETURN_SHARE, Candidates, Habits, Parameters
 from inference.shortlist import Shortlist
 from inference.vectors import dot, softmax
-from inference.visitor import Visitor
-from streams.kernels import Floats, kernel
+from inference.visitor import Visitor, Vocabulary
+from streams.kernels import Floats, Record, step
+from streams.views import Views
 
-REASONS = ("recently_seen", "often_next", "likely_interest", "long_term_taste", "popular")
-_RECENT, _INTENT, _HMM, _TASTE, _POPULAR = range(len(REASONS))
+_SOURCES = len(MODEL_SOURCES)
+_RECENT, _INTENT, _HMM, _TASTE, _POPULAR = range(_SOURCES)
 WEIGHTS = (0.5, 0.55, 0.2, 0.05, 0.2)  # by reason, where visitors return to items as often as usual
 
+STATE_ITEMS, POPULAR_ITEMS = 24, 10
 TASTE_SHARPNESS = 4.0  # from a predicted label to a logit
 _NEVER = -1e30  # the logit of an item that the model does not know
 
@@ -34,10 +38,10 @@ def new_blend(habits: Habits, shortlist: Shortlist) -> Blend:
     for_recent = for_new * min(returning, 1)
     for_new[_RECENT] = for_recent[_RECENT] = WEIGHTS[_RECENT] * returning
     weights, places = np.stack([for_new, for_recent]) / for_new.sum(), len(shortlist.items)
-    return Blend(weights, np.empty((len(REASONS), places), np.float32), np.empty(places, np.float32))
+    return Blend(weights, np.empty((_SOURCES, places), np.float32), np.empty(places, np.float32))
 
 
-@kernel
+@step
 def _to_probabilities(logits: Floats, vector: Floats, any_known: bool) -> None:
     """A factor model has no say if it knows none of the visitor's items, or none of the shortlist's."""
     if any_known and dot(vector, vector) > 0:
@@ -46,16 +50,36 @@ def _to_probabilities(logits: Floats, vector: Floats, any_known: bool) -> None:
         logits[:] = 0
 
 
-@kernel
+@step
 def _part(blend: Blend, source: int, place: int) -> float:
     recent = int(blend.sources[_RECENT, place] > 0)
     return blend.weights[recent, source] * blend.sources[source, place]  # type: ignore[no-any-return]
 
 
-@kernel
-def score(model: Parameters, visitor: Visitor, shortlist: Shortlist, out: Blend) -> None:
-    """scores = weights · sources. The factor models' probabilities are softmaxes over the shortlist."""
-    size, sources = shortlist.size[0], out.sources
+@step
+def gather(
+    candidates: Candidates,
+    vocabulary: Vocabulary,
+    views: Views,
+    view: Record,
+    visitor: Visitor,
+    out: Shortlist,
+) -> None:
+    """Refill `out` for one view: with `top_k` items or more, if so many may be shown."""
+    short.begin(out, views, view)
+    short.add_recent(out, views, view, visitor)
+    short.add_neighbours(out, vocabulary, candidates.neighbours, visitor.recent, 1.0)
+    short.add_state_items(
+        out, vocabulary, candidates.state_items, visitor.forecast, max(STATE_ITEMS, out.top_k)
+    )
+    short.add_popular(out, vocabulary, candidates.popular, POPULAR_ITEMS)
+    short.add_older(out, vocabulary, views, view, out.top_k)
+
+
+@step
+def model_probabilities(model: Parameters, visitor: Visitor, shortlist: Shortlist, sources: Floats) -> None:
+    """Fill a row for each of MODEL_SOURCES. The factor models' are softmaxes over the shortlist."""
+    size = shortlist.size[0]
     any_known = False
     for place in range(size):
         item = shortlist.items[place]
@@ -71,18 +95,24 @@ def score(model: Parameters, visitor: Visitor, shortlist: Shortlist, out: Blend)
         sources[_POPULAR, place] = model.candidates.popularity[item]
     _to_probabilities(sources[_INTENT, :size], visitor.intent, any_known)
     _to_probabilities(sources[_TASTE, :size], visitor.taste, any_known)
-    for place in range(size):
+
+
+@step
+def score(model: Parameters, visitor: Visitor, shortlist: Shortlist, out: Blend) -> None:
+    """scores = weights · sources."""
+    model_probabilities(model, visitor, shortlist, out.sources)
+    for place in range(shortlist.size[0]):
         total = 0.0
-        for source in range(len(REASONS)):
+        for source in range(_SOURCES):
             total += _part(out, source, place)
         out.scores[place] = min(total, 1.0)
 
 
-@kernel
+@step
 def reason_of(blend: Blend, place: int) -> int:
     """Return the source that gave most to a place's score."""
     reason = 0
-    for source in range(1, len(REASONS)):
+    for source in range(1, _SOURCES):
         if _part(blend, source, place) > _part(blend, reason, place):
             reason = source
     return reason

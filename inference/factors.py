@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from inference.vectors import add_scaled, dot, product
-from streams.kernels import Floats, Ints, Longs, kernel, vector_kernel
+from streams.kernels import Floats, Ints, Longs, kernel, step, vector_step
+from streams.touches import weight_of
 
 CONTEXT_EVENTS = 8  # the intent is made of at most this many of the window's events
 CONTEXT_DECAY = 0.6  # an event's weight over that of the next
@@ -36,7 +37,7 @@ class Taste(NamedTuple):
     projection: Floats  # (factors, factors): from the mean of a visitor's items to their factors
 
 
-@kernel
+@step
 def _context_shares(items: Ints, shares: Floats) -> None:
     """Fill `shares` with each of the window's `items`' part in the intent: oldest first, summing to 1."""
     weight, total = 1.0, 0.0
@@ -48,7 +49,7 @@ def _context_shares(items: Ints, shares: Floats) -> None:
         shares[i] /= total
 
 
-@vector_kernel
+@vector_step
 def _weighted_sum(out: Floats, vectors: Floats, items: Ints, weights: Floats) -> None:
     out[:] = 0
     for i in range(len(items)):
@@ -63,13 +64,13 @@ def fold_in_intent(intent: Intent, items: Ints, shares: Floats, out: Floats) -> 
     _weighted_sum(out, intent.contexts, items, shares)
 
 
-@kernel
+@step
 def intent_logit(intent: Intent, vector: Floats, item: int) -> float:
     """Return log P(item is next | the intent `vector`), up to a constant."""
     return dot(vector, intent.targets[item]) + intent.biases[item]  # type: ignore[no-any-return]
 
 
-@kernel
+@step
 def strength_of(feedback: Feedback, type_key: int, value: float) -> float:
     """Return an event's weight by its type or, for explicit feedback, its standardised rating or NaN."""
     if len(feedback.rating_scale):
@@ -77,10 +78,7 @@ def strength_of(feedback: Feedback, type_key: int, value: float) -> float:
             return np.nan
         deviations = float((value - feedback.rating_scale[0]) / feedback.rating_scale[1])
         return min(max(deviations, -MAX_RATING_DEVIATIONS), MAX_RATING_DEVIATIONS)
-    for i in range(len(feedback.type_keys)):
-        if feedback.type_keys[i] == type_key:
-            return float(feedback.type_weights[i])
-    return 1.0
+    return weight_of(feedback, type_key)
 
 
 @kernel

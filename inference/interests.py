@@ -12,7 +12,7 @@ import numpy as np
 from inference.hmm import Hmm, observe, viterbi
 from inference.settings import RankingSettings
 from inference.vectors import copy
-from streams.kernels import Floats, Ints, Longs, Record, kernel
+from streams.kernels import Floats, Ints, Longs, Record, kernel, step
 from streams.lookup import Lookup, find
 from streams.texts import mix
 from streams.views import Views
@@ -50,7 +50,7 @@ def new_interests(hmm: Hmm, settings: RankingSettings) -> Interests:
     )
 
 
-@kernel
+@step
 def _filter(hmm: Hmm, interests: Interests, lookup: Lookup, views: Views, session: Ints, out: Floats) -> None:
     hashes, mask = interests.hashes, len(interests.memo_hashes) - 1
     chain = 0
@@ -67,7 +67,7 @@ def _filter(hmm: Hmm, interests: Interests, lookup: Lookup, views: Views, sessio
     copy(interests.memo_forecasts[chain & mask], out)
 
 
-@kernel
+@step
 def _decode(hmm: Hmm, interests: Interests, lookup: Lookup, views: Views, session: Ints) -> int:
     """Return the state that most of the last three steps of the Viterbi path are in, or else the last."""
     steps, path = len(session), interests.path

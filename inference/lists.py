@@ -5,12 +5,12 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from inference.ranking import REASONS, Lists
+from inference.ranking import IN_MODEL, IN_SIGNALS, REASONS, Lists
 from streams.arrivals import Arrivals
 from streams.behaviour_json import TypeCounts, put_session, put_window, type_counts
 from streams.events import EventBatch
 from streams.json_text import Documents, put, put_count, put_fraction, put_json, put_string, put_text
-from streams.kernels import Bytes, Ints, Longs, kernel
+from streams.kernels import Bytes, Ints, Longs, kernel, step
 from streams.texts import Texts, texts_of
 from streams.views import Views
 
@@ -44,7 +44,7 @@ def log_origins(batch: EventBatch, seq: Longs) -> Origins:
 _REASON_TEXTS = texts_of([b',"reason":%b}' % msgspec.json.encode(reason) for reason in REASONS])
 
 
-@kernel
+@step
 def _put_origin(out: Bytes, at: int, origins: Origins, row: int) -> int:
     if len(origins.sources.offsets) == 1:
         return put_count(out, put(out, at, b',"row":'), origins.record[row])
@@ -53,17 +53,16 @@ def _put_origin(out: Bytes, at: int, origins: Origins, row: int) -> int:
     return put(out, put_count(out, put(out, at, b',"index":'), origins.index_in_record[row]), b"}")
 
 
-@kernel
+@step
 def _put_items(out: Bytes, at: int, views: Views, lists: Lists, number: int, reasons: Texts) -> int:
     at = put(out, at, b"[")
     for rank in range(lists.sizes[number]):
         at = put(out, at, b',{"item_id":') if rank else put(out, at, b'{"item_id":')
-        item = lists.items[number, rank]
-        if item >= 0:
-            at = put_text(out, at, lists.item_ids, item)
+        where, start, end = lists.names[number, rank]
+        if where == IN_SIGNALS:
+            at = put_string(out, at, lists.live_text, start, end)
         else:
-            event = views.events[~item]
-            at = put_string(out, at, views.text, event.item_at, event.item_at + event.item_size)
+            at = put_string(out, at, lists.item_ids.data if where == IN_MODEL else views.text, start, end)
         at = put_fraction(out, put(out, at, b',"score":'), lists.scores[number, rank])
         at = put_json(out, at, reasons, lists.reasons[number, rank])
     return put(out, at, b"]")

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple, get_type_hints
 import numpy as np
 
 from inference.factors import Feedback, Intent, Taste
+from inference.features import INPUTS, MIXTURE, MOMENT, SOURCES
 from inference.hmm import Hmm
+from inference.network import HIDDEN, Network
+from inference.settings import USUAL_WEIGHTS
 from streams.kernels import Floats, Ints, Longs
-from streams.texts import Texts, read_only, texts_of
+from streams.texts import Texts, keys_of, read_only, texts_of
 
 VERSION_PATTERN = r"\d{8}T\d{6}-[0-9a-f]{4}"
 USUAL_RETURN_SHARE = 0.2
@@ -39,6 +42,7 @@ class Parameters(NamedTuple):
     feedback: Feedback
     candidates: Candidates
     habits: Habits
+    network: Network
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,14 @@ def model_of(version: str, tensors: Mapping[str, np.ndarray], provenance: Proven
     return Model(version, item_ids, tensors["visitor_keys"], Parameters(**groups), provenance)
 
 
+def fixed_network(unheard: str | None = None) -> Network:
+    """Return the ranker before any fit: its scores are in proportion to the fixed mixture of the sources."""
+    shapes = (INPUTS, (HIDDEN, INPUTS), (HIDDEN, MOMENT), HIDDEN)
+    linear, hidden, moment, outputs = (np.zeros(shape, np.float32) for shape in shapes)
+    linear[MIXTURE] = 4 * np.log(2)
+    return Network(linear, hidden, moment, outputs, np.array([source != unheard for source in SOURCES]))
+
+
 def blank_model() -> Model:
     """Return a model that knows no item and no visitor, to rank with until one is trained."""
 
@@ -95,8 +107,11 @@ def blank_model() -> Model:
         Hmm(ones(1), ones(1, 1), ones(0, 1)),
         Intent(ones(0, 1), ones(0, 1), ones(0)),
         Taste(ones(0, 1), ones(0, 1), ones(1, 1)),
-        Feedback(np.empty(0, np.int64), ones(0), ones(0)),
+        Feedback(
+            keys_of(texts_of(list(USUAL_WEIGHTS))), np.array([*USUAL_WEIGHTS.values()], np.float32), ones(0)
+        ),
         Candidates(np.empty((0, 0), np.int32), np.empty((1, 0), np.int32), np.empty(0, np.int32), ones(0)),
         Habits(ones(1) * USUAL_RETURN_SHARE),
+        fixed_network(),
     )
     return Model("", texts_of([]), np.empty(0, np.int64), parameters, Provenance(0, 0, 0, {}, {}))

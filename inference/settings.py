@@ -7,13 +7,20 @@ from pydantic import Field
 from streams.settings import SettingsGroup
 
 MAX_TOP_K = 200
+USUAL_WEIGHTS = {
+    **dict.fromkeys(("view", "click", "clicks", "pv"), 1.0),
+    **dict.fromkeys(("like", "fav", "favorite", "favourite", "bookmark", "wishlist", "share"), 2.0),
+    **dict.fromkeys(("cart", "carts", "addtocart", "add_to_cart"), 3.0),
+    **dict.fromkeys(("purchase", "buy", "order", "orders", "transaction"), 5.0),
+    **dict.fromkeys(("remove_from_cart", "dislike"), 0.0),
+}
 
 
 class RankingSettings(SettingsGroup):
     top_k: int = Field(default=10, ge=1, le=MAX_TOP_K)
     """Items in a list."""
-    ranking: Literal["hmm_mf"] = "hmm_mf"
-    """How items are scored: hmm_mf blends the HMM, both factor models, recency and popularity."""
+    ranking: Literal["fitted", "hmm_mf"] = "fitted"
+    """fitted weighs trained models and live signals by a network; hmm_mf blends the trained alone."""
     exclude_seen: bool = False
     """Leave out every item among the visitor's kept events."""
     hmm_inference: Literal["belief", "decoded"] = "belief"

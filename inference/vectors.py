@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from inference.lanes import LANES, weigh_columns
 from streams.kernels import Floats, Ints, vector_kernel
 
 
@@ -46,16 +47,14 @@ def softmax(logits: Floats) -> None:
 
 @vector_kernel
 def product(out: Floats, vector: Floats, matrix: Floats) -> None:
-    """out (m,) = vector (n,) · matrix (n, m). Four rows at a time, to save loads and stores of `out`."""
-    out[:] = 0
-    whole = len(vector) - len(vector) % 4
-    for i in range(0, whole, 4):
-        a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
-        p, q, r, s = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
-        for j in range(len(out)):
-            out[j] += a * p[j] + b * q[j] + c * r[j] + d * s[j]
-    for i in range(whole, len(vector)):
-        add_scaled(out, vector[i], matrix[i])
+    """out (m,) = vector (n,) · matrix (n, m or more)."""
+    whole = len(out) - len(out) % LANES
+    for first in range(0, whole, LANES):
+        weigh_columns(out, vector, matrix, first)
+    rest = out[whole:]
+    rest[:] = 0
+    for i in range(len(vector) if len(rest) else 0):
+        add_scaled(rest, vector[i], matrix[i, whole:])
 
 
 @vector_kernel
@@ -81,3 +80,9 @@ def select_best(scores: Floats, places: Ints) -> int:
             at -= 1
         places[at] = place
     return size
+
+
+@vector_kernel
+def rough_log2(number: float) -> float:
+    """Return log2 to within 0.09, exact at powers of two: a float's bits are its logarithm, nearly."""
+    return np.float32(np.float32(number).view(np.int32) - np.int32(127 << 23)) * np.float32(2.0**-23)  # type: ignore[return-value]

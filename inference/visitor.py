@@ -8,7 +8,7 @@ from inference.factors import CONTEXT_EVENTS, fold_in_intent, fold_in_taste, str
 from inference.interests import Interests, forecast_interest
 from inference.model import Model, Parameters
 from inference.vectors import copy
-from streams.kernels import Floats, Ints, Record, kernel
+from streams.kernels import Floats, Ints, Longs, Record, step
 from streams.lookup import Lookup, find, lookup_of
 from streams.texts import keys_of
 from streams.views import Views
@@ -21,6 +21,7 @@ class Vocabulary(NamedTuple):
 
     items: Lookup
     visitors: Lookup
+    keys: Longs  # of the items
 
 
 class Visitor(NamedTuple):
@@ -35,7 +36,8 @@ class Visitor(NamedTuple):
 
 
 def vocabulary_of(model: Model) -> Vocabulary:
-    return Vocabulary(lookup_of(keys_of(model.item_ids)), lookup_of(model.visitor_keys))
+    keys = keys_of(model.item_ids)
+    return Vocabulary(lookup_of(keys), lookup_of(model.visitor_keys), keys)
 
 
 def new_visitor(parameters: Parameters) -> Visitor:
@@ -44,7 +46,7 @@ def new_visitor(parameters: Parameters) -> Visitor:
     return Visitor(np.empty(RECENT_EVENTS, np.int32), *(np.empty(size, np.float32) for size in sizes))
 
 
-@kernel
+@step
 def describe(
     model: Parameters, vocabulary: Vocabulary, interests: Interests, views: Views, view: Record, out: Visitor
 ) -> None:

@@ -1,32 +1,17 @@
 """`nextclick replay`: the worker's engine over a log, with no server."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
-from inference.engine import Recommender
-from inference.lists import log_origins
+from inference.lists import ListWriter, log_origins
 from inference.versions import ModelStore
 from nextclick.logs import read_events
 from nextclick.settings import Settings
-from streams.behaviour import Behaviour
+from offline_training.replaying import Replay
 from streams.errors import NextclickError
-from streams.memory import MemoryVisitors
-
-BATCH_ROWS = 8192
-
-
-def replay(
-    events: pa.Table, visitors: MemoryVisitors, recommender: Recommender, batch_rows: int = BATCH_ROWS
-) -> Iterator[list[bytes]]:
-    """Yield the lists of each batch of events."""
-    done = 0
-    for batch in events.to_batches(batch_rows):
-        origins = log_origins(batch, np.arange(done, done := done + len(batch)))
-        yield recommender.lists(visitors.apply(batch).views, origins)
 
 
 def run_replay(settings: Settings, logs: Sequence[str], history: Sequence[str] | None, out: Path) -> None:
@@ -34,15 +19,16 @@ def run_replay(settings: Settings, logs: Sequence[str], history: Sequence[str] |
         raise NextclickError(f"{out} is one of the logs to read; name another file with --out")
     store = ModelStore(settings.models)
     if (version := store.current()) is None:
-        print(f"no model in {settings.models}: lists hold only a visitor's own items", file=sys.stderr)
-    recommender = Recommender(store.load(version) if version else None, settings)
-    events, visitors = read_events(logs, settings), MemoryVisitors(Behaviour(settings))
-    for batch in read_events(history, settings).to_batches(BATCH_ROWS) if history else ():
-        visitors.apply(batch)
-    written = 0
+        print(f"no model in {settings.models}: lists come from the log alone", file=sys.stderr)
+    replay, writer = Replay(store.load(version) if version else None, settings, settings), ListWriter(version)
+    events = read_events(logs, settings)
+    if history:
+        replay.warm(read_events(history, settings))
+    written = done = 0
     with out.open("wb") as file:
-        for lists in replay(events, visitors, recommender):
-            file.write(b"\n".join([*lists, b""]))
-            written += len(lists)
+        for batch, views, lists in replay.run(events):
+            origins = log_origins(batch, np.arange(done, done := done + len(batch)))
+            file.write(b"\n".join([*writer.write(views, lists, origins), b""]))
+            written += len(views.rows)
     if duplicates := len(events) - written:
         print(f"{duplicates:,} duplicates, by their event_id, have no list", file=sys.stderr)

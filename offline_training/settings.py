@@ -4,15 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
+from inference.settings import USUAL_WEIGHTS
 from streams.settings import FROM_PAIRS, SettingsGroup
-
-USUAL_WEIGHTS = {
-    **dict.fromkeys(("view", "click", "pv"), 1.0),
-    **dict.fromkeys(("like", "fav", "favorite", "favourite", "bookmark", "wishlist", "share"), 2.0),
-    **dict.fromkeys(("cart", "addtocart", "add_to_cart"), 3.0),
-    **dict.fromkeys(("purchase", "buy", "order", "transaction"), 5.0),
-    **dict.fromkeys(("remove_from_cart", "dislike"), 0.0),
-}
 
 
 def _over_usual(weights: dict[str, float]) -> dict[str, float]:

@@ -1,31 +1,83 @@
-"""A log in, a model out."""
+"""A log in, a model out.
+
+The ranker must learn how far to trust sources on events they have not seen. So the sources are fitted to the
+earlier part of the log, the ranker to a replay of the later part, and then the sources to all of it.
+"""
+
+from collections.abc import Generator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference.model import Model, Parameters, Provenance, new_version
+from inference.features import SOURCES
+from inference.model import Model, Parameters, Provenance, fixed_network, new_version
 from offline_training.baum_welch import fit_hmm
 from offline_training.candidates import candidates_of
-from offline_training.crew import assemble_crew
+from offline_training.crew import Crew, assemble_crew
 from offline_training.dataset import dataset_of
+from offline_training.examples import examples_of
 from offline_training.habits import habits_of
 from offline_training.intent import fit_intent
+from offline_training.ranker import LEAST_EXAMPLES, fit_network
 from offline_training.settings import TrainingSettings
 from offline_training.taste import feedback_of, fit_taste, ratings_of
 from streams.settings import BehaviourSettings
+from streams.texts import keys_of, texts_of
+
+RANKER_EVENTS = 30_000  # the ranker gets so many events, but a ninth to a quarter of the log
+MOST_RANKER_EVENTS = 500_000
+HIDDEN_ONE_IN = 16
 
 
 def train(log: pa.Table, training: TrainingSettings, behaviour: BehaviourSettings, progress: bool) -> Model:
     """Train on clicks of EVENT_SCHEMA, in time order. `progress` shows bars on stderr."""
+    models = ablations(log, training, behaviour, progress)
+    _, model = next(models)
+    models.close()
+    return model
+
+
+def ablations(
+    log: pa.Table, training: TrainingSettings, behaviour: BehaviourSettings, progress: bool
+) -> Generator[tuple[str | None, Model], None, None]:
+    """Yield None with the full model, then each source's name with a ranker that was fitted without it."""
+    split = len(log) - min(max(min(RANKER_EVENTS, len(log) // 4), len(log) // 9), MOST_RANKER_EVENTS)
+    with assemble_crew(training.training_threads, progress) as crew:
+        whole = fit_sources(log, training, behaviour, crew)
+        training = training.model_copy(update={"hmm_states": len(whole.parameters.hmm.initial)})
+        earlier, part = None, with_items_hidden(log.slice(0, split))
+        if len(log) - split >= LEAST_EXAMPLES and pc.any(pc.not_equal(part["item_id"], "")).as_py():
+            earlier = fit_sources(part, training, behaviour, crew)
+        for unheard in (None, *SOURCES):
+            network, curve = fixed_network(unheard), []
+            if earlier:
+                rng = np.random.default_rng(training.seed)
+                scout = replace(earlier, parameters=earlier.parameters._replace(network=network))
+                network, curve = fit_network(
+                    network, examples_of(scout, log, split, behaviour, rng), rng, crew
+                )
+            provenance = replace(whole.provenance, curves=whole.provenance.curves | {"ranker_loss": curve})
+            parameters = whole.parameters._replace(network=network)
+            yield unheard, replace(whole, version=new_version(), parameters=parameters, provenance=provenance)
+
+
+def with_items_hidden(log: pa.Table) -> pa.Table:
+    """Drop some items' events, so that the ranker meets new items even if the catalogue never changed."""
+    keys = [keys_of(texts_of(chunk)) for chunk in log["item_id"].chunks]
+    return log.filter(np.concatenate(keys) % HIDDEN_ONE_IN != 1) if keys else log
+
+
+def fit_sources(log: pa.Table, training: TrainingSettings, behaviour: BehaviourSettings, crew: Crew) -> Model:
+    """Return a model whose ranker has the fixed weights."""
     dataset = dataset_of(log, training.max_items, behaviour)
     counts, feedback = dataset.item_counts, feedback_of(log, training)
     intent_rng, hmm_rng, taste_rng = np.random.default_rng(training.seed).spawn(3)
-    with assemble_crew(training.training_threads, progress) as crew:
-        intent, intent_curve = fit_intent(dataset, training, intent_rng, crew)
-        hmm, hmm_curve = fit_hmm(dataset, intent.contexts + intent.targets, training, hmm_rng, crew)
-        taste, taste_curve = fit_taste(ratings_of(log, dataset, feedback), counts, training, taste_rng, crew)
-        candidates = candidates_of(dataset, hmm, intent, crew)
+    intent, intent_curve = fit_intent(dataset, training, intent_rng, crew)
+    hmm, hmm_curve = fit_hmm(dataset, intent.contexts + intent.targets, training, hmm_rng, crew)
+    taste, taste_curve = fit_taste(ratings_of(log, dataset, feedback), counts, training, taste_rng, crew)
+    candidates = candidates_of(dataset, hmm, intent, crew)
 
     span = pc.min_max(log["timestamp"]).as_py()
     provenance = Provenance(
@@ -35,5 +87,5 @@ def train(log: pa.Table, training: TrainingSettings, behaviour: BehaviourSetting
         settings=training.model_dump(mode="json") | behaviour.model_dump(mode="json"),
         curves={"hmm_log_likelihood": hmm_curve, "intent_loss": intent_curve, "taste_loss": taste_curve},
     )
-    parameters = Parameters(hmm, intent, taste, feedback, candidates, habits_of(dataset))
+    parameters = Parameters(hmm, intent, taste, feedback, candidates, habits_of(dataset), fixed_network())
     return Model(new_version(), dataset.item_ids, dataset.visitor_keys, parameters, provenance)

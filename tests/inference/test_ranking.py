@@ -1,3 +1,4 @@
+from collections import Counter
 from itertools import product
 
 import numpy as np
@@ -9,12 +10,11 @@ from inference import interests
 from inference.blend import TASTE_SHARPNESS, WEIGHTS
 from inference.factors import CONTEXT_DECAY
 from inference.model import USUAL_RETURN_SHARE
-from inference.ranking import REASONS, Ranker
+from inference.ranking import Ranker
 from inference.settings import RankingSettings
 from inference.shortlist import RECENCY_DECAY
 from inference.vectors import select_best
-from streams.texts import unpack
-from tests.offline_training.generated import item_names, log_of, shop_log, trained, views_of
+from tests.offline_training.generated import item_names, log_of, read, shop_log, trained, views_of
 
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 
@@ -24,26 +24,9 @@ def shop():
     return trained(shop_log(), hmm_states=36)
 
 
-def read(ranker, views):
-    """Rank, and spell each list as (item, score, reason) triples."""
-    lists = ranker.rank(views)
-    names = unpack(lists.item_ids)
-
-    def name(item):
-        if item >= 0:
-            return names[item].decode()
-        event = views.events[~item]
-        return bytes(views.text[event["item_at"] :][: event["item_size"]]).decode()
-
-    return [
-        [(name(items[at]), float(scores[at]), REASONS[reasons[at]]) for at in range(size)]
-        for items, scores, reasons, size in zip(*lists[:4], strict=True)
-    ]
-
-
 def last_list(model, items, user="newcomer", minutes=None, **settings):
     (views,) = views_of(log_of([user] * len(items), items, minutes))
-    return read(Ranker(model, RankingSettings(**settings)), views)[-1]
+    return read(Ranker(model, RankingSettings(ranking="hmm_mf", **settings)), views)[-1]
 
 
 def shown(*arguments, **settings):
@@ -114,7 +97,7 @@ def test_an_empty_batch_gives_no_lists(shop):
 
 
 def test_scores_equal_their_numpy_twin(shop):
-    hmm, intent, taste, _, candidates, habits = shop.parameters
+    hmm, intent, taste, _, candidates, habits, _ = shop.parameters
     names = item_names(shop)
     clicks = [names.index(name) for name in ("toys-1", "books-2", "toys-3")]
     forecast = hmm.initial
@@ -162,16 +145,21 @@ def messy_log(model, seed, count):
 
 
 @pytest.mark.parametrize(
-    "top_k, exclude_seen, with_model", list(product([1, 10, 50, 200], *[[False, True]] * 2))
+    "ranking, top_k, exclude_seen, with_model",
+    list(product(["fitted", "hmm_mf"], [1, 10, 200], *[[False, True]] * 2)),
 )
-def test_every_list_keeps_the_contract(shop, top_k, exclude_seen, with_model):
+def test_every_list_keeps_the_contract(shop, ranking, top_k, exclude_seen, with_model):
     log = messy_log(shop, top_k, 300)
-    ranker = Ranker(shop if with_model else None, RankingSettings(top_k=top_k, exclude_seen=exclude_seen))
+    ranker = Ranker(
+        shop if with_model else None, RankingSettings(ranking=ranking, top_k=top_k, exclude_seen=exclude_seen)
+    )
     seen = {}
     for click, entries in zip(log.to_pylist(), read(ranker, *views_of(log)), strict=True):
         own = seen.setdefault(click["user_id"], set())
         own.add(click["item_id"])
-        allowed = {*own, *(item_names(shop) if with_model else ())} - {"", click["item_id"]}
+        touched = Counter(item for items in seen.values() for item in items if ranking == "fitted")
+        confirmed = [item for item, visitors in touched.items() if visitors > 1]
+        allowed = {*own, *confirmed, *(item_names(shop) if with_model else ())} - {"", click["item_id"]}
         allowed -= own if exclude_seen else set()
         items, scores = {item for item, _, _ in entries}, [score for _, score, _ in entries]
         assert items <= allowed
@@ -182,10 +170,26 @@ def test_every_list_keeps_the_contract(shop, top_k, exclude_seen, with_model):
 
 @pytest.mark.parametrize("hmm_inference", ["belief", "decoded"])
 def test_lists_do_not_depend_on_batches_restarts_or_evictions(shop, hmm_inference, monkeypatch):
-    log, settings = messy_log(shop, 0, 400), RankingSettings(hmm_inference=hmm_inference)
+    log, settings = messy_log(shop, 0, 400), RankingSettings(ranking="hmm_mf", hmm_inference=hmm_inference)
     expected = read(Ranker(shop, settings), *views_of(log))
     for batch_rows, slots in product([1, 7, 100], [2, 1024]):
         monkeypatch.setattr(interests, "MEMO_SLOTS", slots)
         batches, ranker = views_of(log, batch_rows), Ranker(shop, settings)
         assert [entries for views in batches for entries in read(ranker, views)] == expected
         assert [entries for views in batches for entries in read(Ranker(shop, settings), views)] == expected
+
+
+def test_fitted_lists_do_not_depend_on_batches_or_on_later_events(shop):
+    log = messy_log(shop, 0, 400)
+    expected = read(Ranker(shop, RankingSettings()), *views_of(log))
+    for batch_rows in (1, 7, 100):
+        ranker = Ranker(shop, RankingSettings())
+        assert [entries for views in views_of(log, batch_rows) for entries in read(ranker, views)] == expected
+
+
+def test_learning_without_lists_leaves_the_same_behind(shop):
+    first, second = views_of(messy_log(shop, 0, 400), 200)
+    ranking, learning = Ranker(shop, RankingSettings()), Ranker(shop, RankingSettings())
+    ranking.rank(first)
+    learning.learn(first)
+    assert read(learning, second) == read(ranking, second)

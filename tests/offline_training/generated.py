@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from inference.hmm import Hmm
+from inference.ranking import REASONS
 from offline_training.settings import TrainingSettings
 from offline_training.train import train
 from streams.behaviour import Behaviour
@@ -17,7 +18,7 @@ AISLES = ("audio", "books", "garden", "toys")
 AISLE_ITEMS = 15
 
 
-def log_of(users, items, minutes=None, types=None, values=None):
+def log_of(users, items, minutes=None, types=None, values=None, queries=None):
     """Clicks in the order given; one a second, unless `minutes` says when."""
     count = len(users)
     columns = {
@@ -27,7 +28,7 @@ def log_of(users, items, minutes=None, types=None, values=None):
         "event_type": ["view"] * count if types is None else types,
         "timestamp": np.arange(count) * 1000 if minutes is None else np.array(minutes, np.int64) * MINUTE,
         "event_id": [""] * count,
-        "query": [""] * count,
+        "query": queries or [""] * count,
         "value": np.full(count, np.nan, np.float32) if values is None else np.array(values, np.float32),
         "record": np.arange(count),
         "index": np.zeros(count, np.int32),
@@ -65,3 +66,18 @@ def random_hmm(rng, states, items):
 def views_of(log, batch_rows=None):
     visitors = MemoryVisitors(Behaviour(BehaviourSettings()))
     return [visitors.apply(batch).views for batch in log.to_batches(batch_rows)]
+
+
+def read(ranker, views):
+    """Rank, and spell each list as (item, score, reason) triples."""
+    lists = ranker.rank(views)
+    texts = (lists.item_ids.data, views.text, lists.live_text)
+    return [
+        [
+            (bytes(texts[where][start:end]).decode(), float(score), REASONS[reason])
+            for (where, start, end), score, reason in zip(names[:size], scores, reasons, strict=False)
+        ]
+        for names, scores, reasons, size in zip(
+            lists.names, lists.scores, lists.reasons, lists.sizes, strict=True
+        )
+    ]

@@ -1,0 +1,128 @@
+"""From a shortlist to the network's inputs. `inference.features` lists them."""
+
+import numpy as np
+
+from inference import features as f
+from inference.live import DOUBT, OWN_ITEMS, Scene, number_in_model
+from inference.model import USUAL_RETURN_SHARE
+from inference.shortlist import place_of
+from inference.vectors import dot, rough_log2
+from streams.kernels import Floats, Record, step, vector_step
+from streams.signals import FAST, NO_SLOT, SLOW, TRENDS, slot_of
+from streams.texts import NO_KEY
+from streams.touches import weight_of
+from streams.views import Views
+
+_WEEK_MS = 7 * 86_400_000
+
+
+@step
+def add_live_values(scene: Scene) -> None:
+    signals, shortlist, values, probe = scene.signals, scene.shortlist, scene.values, scene.online.probe
+    state, factors = signals.state[0], len(scene.visitor.intent)
+    for place in range(shortlist.size[0]):
+        if shortlist.slots[place] == NO_SLOT:
+            shortlist.slots[place] = slot_of(signals, shortlist.keys[place])
+        slot = np.int64(shortlist.slots[place])
+        if slot == NO_SLOT:
+            continue
+        number_in_model(scene, slot)  # type: ignore[arg-type]
+        item, portrait = signals.items[slot], scene.online.portraits[slot]
+        for rate in range(TRENDS):
+            values[f.TREND + rate, place] = item.trend[rate]
+        values[f.NEWNESS, place] = state.clock_ms - item.first_ms + 60_000
+        values[f.LIKENESS, place] = dot(probe[:factors], portrait[:factors]) + 1
+        values[f.LIFT, place] = dot(probe[factors:], portrait[factors:])
+    _finish_live_values(values, shortlist.size[0], state)
+
+
+@vector_step
+def _finish_live_values(values: Floats, size: int, state: Record) -> None:
+    for rate in range(TRENDS):
+        counts, inverse = (
+            values[f.TREND + rate],
+            np.float32(1 / (state.trend_totals[rate] + DOUBT * state.gains[rate])),
+        )
+        for place in range(size):
+            counts[place] *= inverse
+    for place in range(size):
+        age_ms, likeness = values[f.NEWNESS, place], values[f.LIKENESS, place]
+        values[f.NEWNESS, place] = np.float32(_WEEK_MS) / age_ms if age_ms > 0 else 0
+        values[f.LIKENESS, place] = likeness**8 / np.float32(16)
+        values[f.IN_INTEREST, place] = values[f.LIFT, place] * values[f.TREND + 1, place]
+
+
+@step
+def add_own_values(scene: Scene, views: Views, view: Record) -> int:
+    """Return how many of the visitor's events are on the item of this one."""
+    values, own, repeats = scene.values, views.events[view.event], 0
+    now_ms, type_key, strength = views.events[views.kept[view.end - 1]].time_ms, NO_KEY, 0.0
+    for at in range(view.start, view.end):
+        event = views.events[views.kept[at]]
+        repeats += event.item == own.item
+        place = place_of(scene.shortlist, event.item)
+        if place >= 0:
+            if event.type != type_key:
+                type_key, strength = event.type, weight_of(scene.model.feedback, event.type) - 1
+            values[f.OWN_COUNT, place] += 1
+            values[f.OWN_IN_SESSION, place] += at >= view.end - view.session_events
+            values[f.OWN_NEARNESS, place] = 1 / (view.end - at)
+            values[f.OWN_FRESHNESS, place] = _WEEK_MS / (now_ms - event.time_ms + 5000)
+            values[f.OWN_STRENGTH, place] = max(values[f.OWN_STRENGTH, place], strength)
+    return repeats
+
+
+@step
+def describe_moment(scene: Scene, views: Views, view: Record, repeats: int) -> None:
+    moment, state, slot = scene.moment, scene.signals.state[0], scene.recent_slots[-1]
+    moment[:] = 0
+    moment[1], moment[2], moment[3] = (
+        view.session_events - 1,
+        view.end - view.start - 1,
+        7 * max(repeats - 1, 0),
+    )
+    moment[4] = 7 * max(weight_of(scene.model.feedback, views.events[view.event].type) - 1, 0)
+    moment[5], moment[6] = 15 * (scene.visitor.recent[-1] >= 0), state.trend_totals[1] / state.gains[1]
+    if slot != NO_SLOT:
+        item = scene.signals.items[slot]
+        moment[7], moment[8] = (
+            item.pair_totals[0] / state.gains[FAST],
+            item.pair_totals[1] / state.gains[SLOW],
+        )
+        moment[9] = item.trend[SLOW] / state.gains[SLOW]
+    if view.end - view.start > 1:
+        newest, before = views.events[views.kept[view.end - 1]], views.events[views.kept[view.end - 2]]
+        moment[10] = (newest.time_ms - before.time_ms) / 5000
+    returns = seen = 0.0
+    for place in range(min(scene.shortlist.size[0], OWN_ITEMS)):
+        count = scene.values[f.OWN_COUNT, place]
+        returns, seen = returns + max(count - 1, 0), seen + count
+    moment[11] = 50 * returns / (seen + 2)
+    moment[0] = 15  # comes out as 1, so its weights are the units' biases
+    for i in range(len(moment)):
+        moment[i] = rough_log2(1 + moment[i]) / 4
+
+
+@vector_step
+def share_of(scene: Scene, feature: int) -> float:
+    """Return a feature's weight in the fixed mixture. Recency's follows the site's habits."""
+    returning = scene.model.habits.return_share[0] / USUAL_RETURN_SHARE if feature == 0 else 1
+    return np.float32(f.SHARES[feature] * returning)  # type: ignore[return-value]
+
+
+@vector_step
+def finish(scene: Scene) -> None:
+    size, mixture = scene.shortlist.size[0], scene.inputs[f.MIXTURE]
+    mixture[:size] = 1e-6
+    for feature in range(f.MIXTURE):
+        values, inputs = scene.values[feature], scene.inputs[feature]
+        if not scene.model.network.heard[f.SOURCE_OF[feature]]:
+            values[:size] = 0
+        share, resolution = share_of(scene, feature), f.RESOLUTIONS[feature]
+        for place in range(size):
+            mixture[place] += share * values[place]
+            inputs[place] = rough_log2(np.float32(1) + resolution * values[place]) * np.float32(0.25)
+    markdown = np.float32(min(scene.model.habits.return_share[0] / USUAL_RETURN_SHARE, 1))
+    for place in range(size):
+        share = mixture[place] * markdown if scene.values[f.OWN_COUNT, place] > 0 else mixture[place]
+        mixture[place] = rough_log2(share) * np.float32(0.25) + np.float32(2)

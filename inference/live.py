@@ -1,0 +1,148 @@
+"""The fitted mode's shortlist: the model's sources beside the live signals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from inference import features as f
+from inference import shortlist as short
+from inference.model import Parameters
+from inference.online import PORTRAYED_EVENTS, Online, leading_interest, number_of, portray
+from inference.shortlist import ABSENT, Shortlist, place_of
+from inference.visitor import Visitor, Vocabulary
+from streams.kernels import Floats, Ints, Record, step
+from streams.signals import FAST, NO_SLOT, SLOT_MASK, SLOW, TRENDS, Signals, has_text, slot_of
+from streams.touches import latest_query
+from streams.views import Views
+
+OWN_ITEMS = 40
+TRENDING_ITEMS = (8, 20, 16, 8)  # by half-life
+STATE_ITEMS, POPULAR_ITEMS, NEIGHBOUR_PART = 10, 4, 0.6
+PAIRED_ITEMS = 5  # the newest distinct items whose pairs are read
+PAIR_DECAY = 0.6
+LEAST_SHARE = 0.012  # of an earlier item's pairs, weighted by its recency, that nominates an item
+DOUBT = 1.0  # touches added below each share, so that one touch out of one is no certainty
+
+_RECENT, _INTENT, _HMM, _, _POPULAR, _TRENDING, _NEXT, _TOGETHER, _SEARCH, _, _INTEREST = range(
+    len(f.SOURCES)
+)
+
+
+class Scene(NamedTuple):
+    """All that a list is made from, and the arrays it is made in."""
+
+    model: Parameters
+    vocabulary: Vocabulary
+    signals: Signals
+    online: Online
+    visitor: Visitor
+    shortlist: Shortlist
+    recent_slots: Ints  # (PORTRAYED_EVENTS,): of the newest events, oldest first
+    values: Floats  # (features, places)
+    inputs: Floats  # (inputs, places)
+    moment: Floats  # (moment inputs,)
+
+
+@step
+def number_in_model(scene: Scene, slot: int) -> int:
+    return number_of(scene.online, scene.model, scene.vocabulary.items, scene.signals, slot)
+
+
+@step
+def follow(scene: Scene, views: Views, view: Record, clicked: int) -> None:
+    """Find the visitor's newest items among the signals, and portray the visitor by them."""
+    slots = scene.recent_slots
+    for age in range(1, PORTRAYED_EVENTS + 1):
+        slots[-age] = NO_SLOT
+        if age <= view.end - view.start:
+            slots[-age] = slot = slot_of(scene.signals, views.events[views.kept[view.end - age]].item)
+            if slot != NO_SLOT:
+                number_in_model(scene, slot)
+    if clicked != NO_SLOT:
+        number_in_model(scene, clicked)
+    portray(scene.online, slots, clicked, scene.signals.items[max(clicked, 0)].ref)
+
+
+@step
+def _place(scene: Scene, ref: int, nominate: bool) -> int:
+    """Return the place of a live item, which is added if nominated and fit to show; or a negative number."""
+    slot = ref & SLOT_MASK
+    item = scene.signals.items[slot]
+    if item.ref != ref or not ref:
+        return ABSENT
+    place = place_of(scene.shortlist, item.key)
+    if place == ABSENT and nominate:
+        number = number_in_model(scene, slot)
+        if number >= 0 or (item.confirmed and has_text(scene.signals, item)):
+            return short.add(scene.shortlist, item.key, number, slot, -1)
+    return place
+
+
+@step
+def _read_pairs(scene: Scene, slot: int, feature: int, kind: int, weight: float, least: float) -> None:
+    """Add the shares of the slot's pairs, fast and slow from `kind` on, to two features from `feature` on."""
+    signals = scene.signals
+    item, weights, gains = signals.items[slot], signals.pair_weights[slot], signals.state[0].gains
+    per_fast = np.float32(weight / (item.pair_totals[kind] + DOUBT * gains[FAST]))
+    per_slow = np.float32(weight / (item.pair_totals[kind + 1] + DOUBT * gains[SLOW]))
+    for i in range(item.pairs):
+        fast, slow = weights[kind, i] * per_fast, weights[kind + 1, i] * per_slow
+        place = _place(scene, signals.pair_refs[slot, i], max(fast, slow) >= least) if slow > 0 else ABSENT
+        if place >= 0:
+            scene.values[feature, place] += fast if feature != f.SEARCH else 0
+            scene.values[feature + (feature != f.SEARCH), place] += slow
+
+
+@step
+def add_paired(scene: Scene, views: Views, view: Record) -> None:
+    heard, slots = scene.model.network.heard, scene.recent_slots
+    query = latest_query(views, view.end - view.session_events, view.end - 1)
+    search = slot_of(scene.signals, query)
+    if heard[_SEARCH] and search != NO_SLOT:
+        _read_pairs(scene, search, f.SEARCH, 0, 1.0, 0.0)
+    taken, weight = 0, 1 - PAIR_DECAY
+    for age in range(1, len(slots) + 1):
+        slot = np.int64(slots[-age])
+        if slot != NO_SLOT and taken < PAIRED_ITEMS and slot not in slots[len(slots) - age + 1 :]:
+            if heard[_NEXT] and not taken:
+                _read_pairs(scene, slot, f.NEXT, 0, 1.0, 0.0)  # type: ignore[arg-type]
+            if heard[_TOGETHER]:
+                _read_pairs(scene, slot, f.TOGETHER, 2, weight, LEAST_SHARE * (1 - PAIR_DECAY))  # type: ignore[arg-type]
+            taken, weight = taken + 1, weight * PAIR_DECAY
+
+
+@step
+def add_trending(scene: Scene) -> None:
+    signals, shortlist, heard = scene.signals, scene.shortlist, scene.model.network.heard
+    if heard[_INTEREST]:
+        for ref in scene.online.latest[leading_interest(scene.online)]:
+            _place(scene, ref, True)
+    for rate in range(TRENDS if heard[_TRENDING] else 0):
+        for rank, ref in enumerate(signals.leader_refs[rate]):
+            if not ref or (rank >= TRENDING_ITEMS[rate] and shortlist.size[0] >= shortlist.top_k):
+                break
+            _place(scene, ref, True)
+
+
+@step
+def gather(scene: Scene, views: Views, view: Record) -> None:
+    """Begin the shortlist anew, with the visitor's own items and the model's."""
+    shortlist, vocabulary, visitor = scene.shortlist, scene.vocabulary, scene.visitor
+    candidates, heard = scene.model.candidates, scene.model.network.heard
+    for values in scene.values[f.TREND :]:
+        values[: shortlist.size[0]] = 0
+    short.begin(shortlist, views, view)
+    if heard[_RECENT]:
+        short.add_recent(shortlist, views, view, visitor)
+        short.add_older(shortlist, vocabulary, views, view, OWN_ITEMS)
+    if heard[_INTENT]:
+        short.add_neighbours(shortlist, vocabulary, candidates.neighbours, visitor.recent, NEIGHBOUR_PART)
+    if heard[_HMM]:
+        short.add_state_items(shortlist, vocabulary, candidates.state_items, visitor.forecast, STATE_ITEMS)
+
+
+@step
+def fill_up(scene: Scene, views: Views, view: Record) -> None:
+    shortlist, vocabulary, heard = scene.shortlist, scene.vocabulary, scene.model.network.heard
+    short.add_popular(shortlist, vocabulary, scene.model.candidates.popular, POPULAR_ITEMS * heard[_POPULAR])
+    short.add_older(shortlist, vocabulary, views, view, shortlist.top_k)

@@ -1,0 +1,40 @@
+"""The fitted scorer: a linear path and one small hidden layer over a shortlist's inputs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.lanes import LANES
+from inference.vectors import dot, product
+from streams.kernels import Flags, Floats, step, vector_kernel
+
+HIDDEN = 16
+
+
+class Network(NamedTuple):
+    """logit = linear · x + outputs · relu(hidden · x + moment · m), for a candidate's x and the list's m."""
+
+    linear: Floats  # (inputs,)
+    hidden: Floats  # (HIDDEN, inputs)
+    moment: Floats  # (HIDDEN, moment inputs)
+    outputs: Floats  # (HIDDEN,)
+    heard: Flags  # (sources,): one that is not heard nominates nothing, and its inputs are 0
+
+
+@step
+def padded(size: int) -> int:
+    return (size + LANES - 1) // LANES * LANES
+
+
+@vector_kernel
+def forward(
+    network: Network, inputs: Floats, moment: Floats, units: Floats, logits: Floats, size: int
+) -> None:
+    """Fill `logits` and `units` (HIDDEN, places) from `inputs` (inputs, places), for `padded(size)` places."""
+    product(logits[: padded(size)], network.linear, inputs)
+    for h in range(HIDDEN):
+        unit, bias, output = units[h], dot(network.moment[h], moment), network.outputs[h]
+        product(unit[: padded(size)], network.hidden[h], inputs)
+        for i in range(padded(size)):
+            unit[i] = max(unit[i] + bias, np.float32(0))
+            logits[i] += output * unit[i]

@@ -1,0 +1,50 @@
+"""A record of what the network was given for some lists, and which item came next: the ranker's examples."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from inference.features import INPUTS, MOMENT
+from inference.live import Scene
+from inference.network import padded
+from inference.shortlist import place_of
+from streams.kernels import Floats, Ints, Longs, step
+
+_USUAL_PLACES = 160
+
+
+class Examples(NamedTuple):
+    """List e's inputs start at `inputs[starts[e]]`, as (INPUTS, padded(sizes[e]))."""
+
+    inputs: Floats
+    starts: Longs
+    sizes: Ints
+    moments: Floats  # (examples, MOMENT)
+    targets: Ints  # the place of the item that came next
+    users: Longs
+    total: Longs  # (1,)
+
+
+def new_examples(most: int) -> Examples:
+    return Examples(
+        *(np.zeros(most * _USUAL_PLACES * INPUTS, np.float32), np.zeros(most + 1, np.int64)),
+        *(np.empty(most, np.int32), np.empty((most, MOMENT), np.float32), np.empty(most, np.int32)),
+        *(np.empty(most, np.int64), np.zeros(1, np.int64)),
+    )
+
+
+@step
+def record(scene: Scene, user: int, next_item: int, out: Examples) -> None:
+    """Keep the scene's list, if its shortlist holds the next item and there is room."""
+    number, size, target = out.total[0], scene.shortlist.size[0], place_of(scene.shortlist, next_item)
+    at = out.starts[number]
+    if target < 0 or number == len(out.sizes) or at + padded(size) * INPUTS > len(out.inputs):
+        return
+    for feature in range(INPUTS):
+        for place in range(size):
+            out.inputs[at + place] = scene.inputs[feature, place]
+        at += padded(size)
+    for i in range(MOMENT):
+        out.moments[number, i] = scene.moment[i]
+    out.starts[number + 1], out.sizes[number], out.targets[number], out.users[number] = at, size, target, user
+    out.total[0] += 1

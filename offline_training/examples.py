@@ -1,0 +1,52 @@
+"""Examples for the ranker: the engine's own inputs on a stretch of log that its model has not seen."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from inference.model import Model
+from inference.ranking import Ranker
+from inference.settings import RankingSettings
+from inference.trace import Examples, new_examples
+from offline_training.replaying import Replay
+from streams.kernels import Longs
+from streams.settings import BehaviourSettings, milliseconds
+from streams.texts import NO_KEY, keys_of, texts_of
+
+MOST_EXAMPLES = 40_000
+MOST_WARMING_EVENTS = 2_000_000
+COLD_SHARE = 0.1  # of examples come from empty signals, as on an installation's first day
+
+
+def next_items(log: pa.Table, gap_ms: int) -> Longs:
+    """Return for each row the key of the next item in its session, if that is another; or NO_KEY."""
+    visitors = pc.index_in(log["user_id"], pc.unique(log["user_id"])).to_numpy()
+    order = np.argsort(visitors, kind="stable")
+    items = np.concatenate([keys_of(texts_of(chunk)) for chunk in log["item_id"].chunks])[order]
+    times_ms = log["timestamp"].to_numpy()[order]
+    moves = (np.diff(visitors[order]) == 0) & (np.diff(times_ms) <= gap_ms) & (np.diff(items) != 0)
+    targets = np.full(len(log), NO_KEY, np.int64)
+    targets[order[:-1][moves]] = items[1:][moves]
+    return targets
+
+
+def examples_of(
+    model: Model, log: pa.Table, first: int, behaviour: BehaviourSettings, rng: np.random.Generator
+) -> Examples:
+    """Replay the log, and keep some of the lists from row `first` on whose shortlist holds the next item."""
+    later, ranking = log.slice(first), RankingSettings()
+    targets = next_items(later, milliseconds(behaviour.session_gap))
+    wanted = rng.permutation(np.flatnonzero(targets))[:MOST_EXAMPLES]
+    chosen = np.zeros((2, len(later)), np.int64)
+    chosen[0, wanted] = targets[wanted]
+    early = np.flatnonzero(targets)[: int(2 * COLD_SHARE * len(wanted)) : 2]
+    chosen[1, early] = targets[early]
+    examples = new_examples(len(wanted) + len(early) + 2)
+    replay, cold, done = Replay(model, ranking, behaviour), Ranker(model, ranking), 0
+    replay.warm(log.slice(0, first).slice(max(0, first - MOST_WARMING_EVENTS)))
+    for batch, views in replay.views(later):
+        for ranker, own in zip((replay.ranker, cold), chosen, strict=True):
+            if own[done:].any():
+                ranker.trace(views, own[done:], examples)
+        done += len(batch)
+    return examples
