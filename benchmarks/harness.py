@@ -11,7 +11,7 @@ from pathlib import Path
 from redis.exceptions import RedisClusterException, RedisError
 
 from benchmarks.ledger import IGNORED_TYPE, Findings, Ledger
-from benchmarks.rig import Installation, probe
+from benchmarks.rig import Installation, metric, probe
 from benchmarks.servers import Servers, running
 from nextclick.stack.server import free_ports
 
@@ -85,7 +85,7 @@ class Harness:
         self.fill_up()
         with suppress(TimeoutError):
             self.site.wait_for(self.ledger.sessions_are_out, 30, pause_s=1)
-        return self.ledger.audit()
+        return self.ledger.audit([metric(port, "nextclick_touches_total") for port in self.workers.values()])
 
     def terminate(self, worker: Worker) -> None:
         started = time.monotonic()
@@ -97,7 +97,7 @@ class Harness:
 
 @contextmanager
 def harness(folder: Path, seed: int, brokers: int = 1, redises: int = 1) -> Iterator[Harness]:
-    settings = {"partitions": 4, "ignore_events": IGNORED_TYPE}
+    settings = {"partitions": 4, "ignore_events": IGNORED_TYPE, "snapshot_every": "7s"}
     with (
         running(brokers, redises) as servers,
         Installation(servers.kafka, servers.redis, folder, **settings) as site,

@@ -4,7 +4,7 @@ import json
 import random
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from confluent_kafka import Producer
@@ -37,6 +37,7 @@ class Findings(NamedTuple):
     changed_seq: int
     wrong_outcomes: int
     wrong_sessions: int  # visitors whose closed sessions differ
+    wrong_touches: int  # missing from a worker's live signals, or counted twice there
 
 
 class Ledger:
@@ -60,6 +61,7 @@ class Ledger:
         ):
             # A visitor's two bursts start at the same time, so their events interleave, but never tie.
             click["timestamp"] = 2 * click["timestamp"] - START_MS + self._bursts % 2
+            click["event_type"] = click["event_type"].replace("cart", "zoom")
             click["event_id"] = f"{self._bursts}-{number}"
             dice = self._random.random()
             if dice < 0.02:
@@ -97,6 +99,10 @@ class Ledger:
     def _clicks(self) -> dict[str, list[naive.Click]]:
         return naive.by_visitor(json.loads(sent.value) for sent in self.sent if sent.outcome == "click")
 
+    def _touches(self) -> int:
+        """All types here weigh the same, so each visitor counts once for each of their items."""
+        return sum(len({click.get("item_id") for click in own} - {None}) for own in self._clicks().values())
+
     def sessions_are_out(self) -> bool:
         return self._wrong_sessions(self._clicks()) == 0
 
@@ -108,7 +114,8 @@ class Ledger:
             wrong += [summary for summary in published.get(user, []) if summary[0] < last[0]] != closed
         return wrong
 
-    def audit(self) -> Findings:
+    def audit(self, touches: Sequence[float]) -> Findings:
+        """`touches` is what each worker's live signals have counted."""
         site, clicks, behaviour = self._site, self._clicks(), Behaviour(BehaviourSettings())
         seqs, newest = defaultdict(list), {}
         for answer in sorted(site.read(site.lists), key=lambda answer: answer["seq"]):
@@ -153,4 +160,5 @@ class Ledger:
             changed_seq=sum(len(set(own)) > 1 for own in seqs.values()),
             wrong_outcomes=sum(map(abs, outcomes.values())) + len(unlettered),
             wrong_sessions=self._wrong_sessions(clicks),
+            wrong_touches=round(sum(abs(count - self._touches()) for count in touches)),
         )

@@ -16,6 +16,7 @@ from typing import Any, Self
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
+from prometheus_client.parser import text_string_to_metric_families
 
 from streams.behaviour import Behaviour
 from streams.features import features
@@ -26,12 +27,23 @@ PATIENCE_S = 120  # a first start compiles the kernels
 _QUIET = {"log_level": 0}
 
 
-def probe(port: int, path: str) -> int | None:
-    """Return the status that a worker on this machine answers with, if it answers."""
+def fetch(port: int, path: str) -> tuple[int | None, str]:
+    """Return the status and body that a server on this machine answers with, if it answers."""
     with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
         connection.request("GET", path)
-        return connection.getresponse().status
-    return None
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    return None, ""
+
+
+def probe(port: int, path: str) -> int | None:
+    return fetch(port, path)[0]
+
+
+def metric(port: int, name: str) -> float:
+    """Return the sum of a metric's samples."""
+    families = text_string_to_metric_families(fetch(port, "/metrics")[1])
+    return sum(sample.value for family in families for sample in family.samples if sample.name == name)
 
 
 class Installation:

@@ -1,9 +1,11 @@
-"""A worker's probes over HTTP."""
+"""A worker's probes and metrics over HTTP."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.registry import Collector
 
 from streams.errors import NextclickError
 from streams.transport.progress import Progress
@@ -18,8 +20,12 @@ def _probe(trouble: Callable[[], str | None]) -> Callable[[web.Request], Awaitab
 
 
 @asynccontextmanager
-async def serving_probes(host: str, port: int, progress: Progress) -> AsyncIterator[None]:
+async def serving_probes(host: str, port: int, progress: Progress, metrics: Collector) -> AsyncIterator[None]:
+    async def scrape(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(metrics), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
     app = web.Application()
+    app.add_routes([web.get("/metrics", scrape)])
     app.add_routes(
         [web.get("/healthz", _probe(progress.unhealthy)), web.get("/readyz", _probe(progress.unready))]
     )

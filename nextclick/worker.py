@@ -8,15 +8,16 @@ import signal
 import sys
 import threading
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 import uvloop
 
-from inference.agent import add_inference
+from inference.agent import add_inference, add_signals
 from inference.engine import CurrentRecommender
 from inference.versions import ModelStore
 from nextclick.health import serving_probes
+from nextclick.metrics import WorkerMetrics
 from nextclick.settings import Settings
 from streams.agents import add_behaviour, add_intake
 from streams.clicks.decode import ClickDecoder
@@ -28,6 +29,7 @@ from streams.transport.outbox import Outbox
 from streams.transport.owner import Owner, check_layout, state_lifetime
 from streams.transport.progress import Progress
 from streams.transport.rounds import Rounds
+from streams.transport.signal_feed import SignalFeed
 from streams.transport.store import Store
 from streams.transport.ticker import Ticker
 from streams.warm_up import warm_up
@@ -37,7 +39,7 @@ log = logging.getLogger("nextclick")
 _STOP_S, _EXIT_S = 4.0, 4.5
 
 
-def topic_configs(settings: Settings) -> dict[str, dict[str, str]]:
+def topic_configs(settings: Settings) -> dict[str, dict[str, object]]:
     """Return the topics that a worker needs, each with the config it is created with."""
     return {
         **{topic: {} for topic in settings.clicks_topic},
@@ -45,6 +47,14 @@ def topic_configs(settings: Settings) -> dict[str, dict[str, str]]:
         settings.events: {
             "retention.ms": str(milliseconds(state_lifetime(settings))),
             "retention.bytes": "-1",
+        },
+        settings.signals: {"partitions": 1, "retention.ms": 7 * 86_400_000, "retention.bytes": 10 * 2**30},
+        # By size alone, so that the newest stays however long the workers are away.
+        settings.snapshots: {
+            "partitions": 2,
+            "retention.ms": -1,
+            "retention.bytes": 2**29,
+            "segment.bytes": 2**27,
         },
         settings.recommendations_topic: {},
         settings.sessions_topic: {},
@@ -55,6 +65,7 @@ def topic_configs(settings: Settings) -> dict[str, dict[str, str]]:
 class Worker(NamedTuple):
     store: Store
     progress: Progress
+    metrics: WorkerMetrics
     ends: list[asyncio.Future[Any]]  # the worker has stopped once one of them is done
 
     async def sleep(self, seconds: float | None) -> None:
@@ -68,20 +79,20 @@ class Worker(NamedTuple):
 async def working(settings: Settings) -> AsyncIterator[Worker]:
     """Run the agents on this event loop."""
     store = Store(settings)
-    async with Cluster.connect(settings) as cluster:
+    async with Cluster.connect(settings) as cluster, AsyncExitStack() as stack:
         events = (await cluster.ensure(topic_configs(settings)))[settings.events]
         check_layout(settings, events, store.layout())
         decoder = ClickDecoder(settings)
         warm_up(decoder)
-        current = CurrentRecommender(ModelStore(settings.models), settings)
+        outbox = await stack.enter_async_context(aclosing(Outbox(settings)))
+        feed = SignalFeed(settings, events, outbox)
+        current = CurrentRecommender(ModelStore(settings.models), settings, feed.signals)
         current.refresh()
         if current.recommender.version is None:
-            log.warning(
-                "no model in %s yet: until then, lists hold only a visitor's own items", settings.models
-            )
+            log.warning("no model in %s yet: until then, lists come from the stream alone", settings.models)
             current.recommender.warm_up()
 
-        outbox = Outbox(settings)
+        await stack.enter_async_context(feed.restored(cluster))
         intake, owner = (
             Intake(settings, decoder, store, outbox, events),
             Owner(settings, settings, store, outbox),
@@ -90,19 +101,22 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
         app = BatchApp(settings, rounds)
         add_intake(app, intake)
         changes = add_behaviour(app, owner, Ticker(settings, owner, rounds, store, outbox))
-        add_inference(app, changes, owner, current)
+        add_inference(app, changes, owner, current, feed)
+        add_signals(app, owner, feed, settings.snapshot_every)
         try:
-            yield Worker(store, rounds.progress, [asyncio.create_task(app.run()), rounds.failure])
+            metrics = WorkerMetrics(rounds.progress, lambda: feed.touches)
+            yield Worker(store, rounds.progress, metrics, [asyncio.create_task(app.run()), rounds.failure])
         finally:
             with suppress(TimeoutError):
                 await asyncio.wait_for(app.stop(), _STOP_S)
-            await outbox.aclose()
 
 
 async def _work_until_stopped(settings: Settings) -> None:
     async with working(settings) as worker, AsyncExitStack() as stack:
         if settings.port:
-            await stack.enter_async_context(serving_probes(settings.host, settings.port, worker.progress))
+            await stack.enter_async_context(
+                serving_probes(settings.host, settings.port, worker.progress, worker.metrics)
+            )
         gc.freeze()  # a full collection would walk all of numba's objects, and stall a batch
         gc.set_threshold(100_000)
         stop = asyncio.Event()

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaClient, TopicPartition, errors
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.structs import OffsetAndMetadata
 
@@ -37,6 +37,20 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
         "client_id": "nextclick",
         "request_timeout_ms": REQUEST_TIMEOUT_S * 1000,
     }
+
+
+@asynccontextmanager
+async def consuming(consumer: AIOKafkaConsumer, partitions: list[TopicPartition]) -> AsyncIterator[None]:
+    """Run a consumer of the given partitions."""
+    try:
+        await consumer.start()
+        consumer.assign(partitions)
+        yield
+    finally:
+        # aiokafka's fetcher swallows the cancel of `stop` while it takes up a new assignment.
+        await asyncio.sleep(0.01)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(consumer.stop(), 1)
 
 
 class Cluster:
@@ -76,16 +90,16 @@ class Cluster:
                 topics[name] = Topic(f"{id_high % 2**64:016x}{id_low % 2**64:016x}", len(partitions))
         return topics
 
-    async def ensure(self, configs: Mapping[str, Mapping[str, str]]) -> dict[str, Topic]:
-        """Create the topics that are missing, each with its config, and describe them all."""
+    async def ensure(self, configs: Mapping[str, Mapping[str, object]]) -> dict[str, Topic]:
+        """Create the topics that are missing, each with its config or own `partitions`, and describe them all."""
         topics = await self.describe(configs)
         replicas = min(_MAX_REPLICAS, len(self._client.cluster.brokers()))
         durability = {"min.insync.replicas": str(max(1, replicas - 1))}
-        missing = [
-            NewTopic(name, self._settings.partitions, replicas, topic_configs={**durability, **config})
-            for name, config in configs.items()
-            if name not in topics
-        ]
+        missing = []
+        for name in configs.keys() - topics.keys():
+            config = durability | {key: str(value) for key, value in configs[name].items()}
+            partitions = int(config.pop("partitions", self._settings.partitions))
+            missing.append(NewTopic(name, partitions, replicas, topic_configs=config))
         if missing:
             for name, code, *cause in (await self._admin.create_topics(missing)).topic_errors:
                 if errors.for_code(code) not in (errors.NoError, errors.TopicAlreadyExistsError):

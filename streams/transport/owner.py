@@ -18,6 +18,7 @@ from streams.behaviour_json import write_summaries
 from streams.clock import StreamClock
 from streams.errors import NextclickError
 from streams.json_text import Documents
+from streams.kernels import Ints
 from streams.packing import MAX_ROWS
 from streams.settings import BehaviourSettings, TransportSettings
 from streams.texts import texts_of
@@ -48,6 +49,10 @@ class Change(NamedTuple):
     views: Views  # those that need a list
     summary_keys: pa.StringArray
     summaries: list[bytes]
+
+    @property
+    def partitions(self) -> Ints:
+        return np.array([piece.claim.lease.partition for piece in self.work.slices], np.int32)
 
 
 def state_lifetime(settings: BehaviourSettings) -> timedelta:
@@ -125,14 +130,15 @@ class Owner:
             summaries, rows = [summaries[i] for i in np.flatnonzero(loud[rows])], rows[loud[rows]]
         return Change(work, arrivals, applied, views, users.take(rows), summaries)
 
-    async def commit(self, change: Change, lists: list[bytes]) -> None:
-        """Deliver what the change produced, and only then store it: a crash in between repeats output."""
-        self.clock.observe(change.applied.views)
+    async def deliver(self, change: Change, lists: list[bytes]) -> None:
         keys = change.arrivals.batch["user_id"].take(change.views.rows["row"])
         await asyncio.gather(
             self._outbox.send_keyed(self._settings.recommendations_topic, keys, lists),
             self._outbox.send_keyed(self._settings.sessions_topic, change.summary_keys, change.summaries),
         )
+
+    async def commit(self, change: Change) -> None:
+        self.clock.observe(change.applied.views)
         await asyncio.to_thread(self._store_change, change, self.clock.now_ms)
 
     def _store_change(self, change: Change, clock_ms: int) -> None:

@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaError
 
 from streams.errors import NextclickError
 from streams.settings import KafkaSettings
-from streams.transport.cluster import REQUEST_TIMEOUT_S, Cluster, Topic, client_options
+from streams.transport.cluster import REQUEST_TIMEOUT_S, Cluster, Topic, client_options, consuming
 
 
 class Scanner:
@@ -21,8 +21,9 @@ class Scanner:
     async def read(self, partition: TopicPartition, start: int) -> AsyncIterator[list[ConsumerRecord]]:
         """Yield the partition's records from `start` on, a fetch at a time."""
         span = self.spans[partition]
-        self.consumer.assign([partition])
-        self.consumer.seek(partition, position := max(start, span.start))
+        if (position := max(start, span.start)) < span.stop:
+            self.consumer.assign([partition])
+            self.consumer.seek(partition, position)
         while position < span.stop:
             async with asyncio.timeout(3 * REQUEST_TIMEOUT_S):
                 fetched = {}
@@ -44,10 +45,9 @@ async def scanning(
     consumer = AIOKafkaConsumer(
         **client_options(settings), **options, group_id=group, enable_auto_commit=False
     )
+    partitions = [TopicPartition(name, number) for number in range(topic.partitions)]
     try:
-        async with consumer:
-            partitions = [TopicPartition(name, number) for number in range(topic.partitions)]
-            consumer.assign(partitions)
+        async with consuming(consumer, partitions):
             firsts, ends = (
                 await consumer.beginning_offsets(partitions),
                 await consumer.end_offsets(partitions),

@@ -30,7 +30,8 @@ def test_nothing_is_lost_and_nothing_applied_twice(tmp_path, brokers, redises, p
                 outcome="click", value=b'{"user_id":"x","timestamp":1,"event_type":"view"}'
             )
         )
-        findings = h.ledger.audit()
+        findings = h.ledger.audit([0])
+        assert findings.wrong_touches > 0
         assert (findings.lost, findings.applied_twice, findings.missing_lists, findings.stray_lists) == (
             1,
             1,

@@ -3,9 +3,12 @@ import json
 import pyarrow.parquet as pq
 import pytest
 from aiokafka.partitioner import DefaultPartitioner
+from confluent_kafka import OFFSET_END, TopicPartition
 
 from benchmarks import naive
+from benchmarks.rig import metric, probe
 from benchmarks.traffic import START_MS, awkward_clicks
+from nextclick.stack.server import free_ports
 
 
 def newest_lists(site):
@@ -140,3 +143,36 @@ def test_a_running_worker_picks_up_each_new_version_and_stops_promptly(site, sho
     worker.terminate()
     assert worker.wait(30) == 0
     assert "Traceback" not in site.log()
+
+
+def test_workers_share_live_signals_and_a_later_one_restores_them(site):
+    def shown_to_strangers(prefix):
+        """Strangers fall in every partition, so every worker answers some."""
+        before = site.counts()["accepted"]
+        site.send([{"user_id": f"{prefix}{n}", "item_id": f"own-{prefix}{n}"} for n in range(40)])
+        site.wait_for(lambda: site.counts()["accepted"] == before + 40)
+        answers = [answer for user, answer in newest_lists(site).items() if user.startswith(prefix)]
+        return {tuple(item["item_id"] for item in answer["items"]) for answer in answers}
+
+    def snapshots():
+        return sum(record.partition() == 1 for record in site.records(f"{site.name}-snapshots"))
+
+    site.settings["snapshot_every"] = "1s"
+    ports = free_ports(2)
+    workers = [site.start_worker("--port", port) for port in ports]
+    site.wait_for(lambda: all(probe(port, "/readyz") == 200 for port in ports))
+    site.send([{"user_id": user, "item_id": "just-in"} for user in ("ann", "bob")])
+    site.wait_for(lambda: [metric(port, "nextclick_touches_total") for port in ports] == [2, 2])
+    taken = snapshots()
+    site.send([{"user_id": "cy", "item_id": "to have something new to save"}])
+    site.wait_for(lambda: snapshots() > taken)
+    assert shown_to_strangers("first") == {("just-in",)}
+
+    site.wait_for(lambda: [metric(port, "nextclick_touches_total") for port in ports] == [43, 43])
+    for worker in workers:
+        worker.terminate()
+        worker.wait()
+    signals = TopicPartition(f"{site.name}-signals", 0, OFFSET_END)
+    site.admin.delete_records([signals])[signals].result()
+    site.start_worker()
+    assert shown_to_strangers("second") == {("just-in",)}

@@ -1,0 +1,112 @@
+"""Sharing the live signals: each worker broadcasts its touches, and learns from everyone else's."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from streams.settings import TransportSettings
+from streams.signal_formats import copy_tables, learn_record, pack_tables, restore_tables
+from streams.signals import new_signals
+from streams.transport.cluster import REQUEST_TIMEOUT_S, Cluster, Topic, client_options, consuming
+from streams.transport.outbox import Outbox
+from streams.transport.snapshots import read_snapshot, write_snapshot
+from streams.transport.work import Claim
+
+T = TypeVar("T")
+
+
+class SignalFeed:
+    """The topic has one partition, so all workers hear the owners of a visitor in the order they owned them."""
+
+    def __init__(self, settings: TransportSettings, events: Topic, outbox: Outbox) -> None:
+        self.signals = new_signals(events.partitions)
+        self.layout = str(events)
+        self._settings = settings
+        self._outbox = outbox
+        self._partition = TopicPartition(settings.signals, 0)
+        self._sender = secrets.token_bytes(8)
+        self._thread = ThreadPoolExecutor(1, "signals")
+        self._caught_up_for: WeakSet[Claim] = WeakSet()
+        self._reading = asyncio.Lock()
+        self._position = self._snapshot_touches = 0
+        self._consumer: AIOKafkaConsumer
+
+    @property
+    def touches(self) -> int:
+        return int(self.signals.state[0]["touches"])
+
+    async def call(self, job: Callable[..., T], *arguments: Any) -> T:
+        """Run a job on the one thread that uses the signals."""
+        return await asyncio.get_running_loop().run_in_executor(self._thread, job, *arguments)
+
+    @asynccontextmanager
+    async def restored(self, cluster: Cluster) -> AsyncIterator[None]:
+        """Load the newest snapshot and learn what came after it."""
+        if found := await read_snapshot(self._settings, cluster, self.layout):
+            snapshot, self._position = found
+            restore_tables(self.signals, snapshot)
+            self._snapshot_touches = self.touches
+        # Gathered for a moment, since a record for each batch of each worker would keep this one busy.
+        gathering = {
+            "fetch_min_bytes": 1 << 16,
+            "fetch_max_wait_ms": 25,
+            "max_partition_fetch_bytes": 1 << 21,
+        }
+        self._consumer = AIOKafkaConsumer(
+            **client_options(self._settings), **gathering, auto_offset_reset="earliest"
+        )
+        async with consuming(self._consumer, [self._partition]):
+            self._consumer.seek(self._partition, self._position)
+            await self._catch_up()
+            yield
+
+    async def _read(self) -> None:
+        async with self._reading:
+            records = (await self._consumer.getmany(timeout_ms=100)).get(self._partition, ())
+            if others := [record.value for record in records if record.key != self._sender]:
+                await self.call(self._learn, others)
+            self._position = await self._consumer.position(self._partition)
+
+    def _learn(self, values: Sequence[bytes]) -> None:
+        for value in values:
+            learn_record(self.signals, value, self.layout)
+
+    async def follow(self, report: Callable[[Exception], Awaitable[None]]) -> None:
+        while True:
+            try:
+                await self._read()
+            except Exception as error:
+                await report(error)
+
+    async def _catch_up(self) -> None:
+        end = (await self._consumer.end_offsets([self._partition]))[self._partition]
+        while self._position < end:
+            async with asyncio.timeout(3 * REQUEST_TIMEOUT_S):
+                before = self._position
+                while self._position == before:
+                    await self._read()
+
+    async def catch_up_for(self, claims: Iterable[Claim]) -> None:
+        """Hear a partition's last owner out, or this worker's own touches would raise the mark past theirs."""
+        if new := [claim for claim in claims if claim not in self._caught_up_for]:
+            await self._catch_up()
+            self._caught_up_for.update(new)
+
+    async def broadcast(self, records: Sequence[bytes]) -> None:
+        if records:
+            await self._outbox.send(
+                self._settings.signals, {0: [(self._sender, value, []) for value in records]}
+            )
+
+    async def snapshot(self) -> None:
+        if (touches := self.touches) > self._snapshot_touches:
+            position = self._position  # first: what the tables hold beyond it is dropped by their marks
+            snapshot = await asyncio.to_thread(pack_tables, await self.call(copy_tables, self.signals))
+            await write_snapshot(self._outbox, self._settings.snapshots, self.layout, snapshot, position)
+            self._snapshot_touches = touches
