@@ -1,6 +1,7 @@
 """The faults. Each returns when its cause is over."""
 
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -164,9 +165,11 @@ def records_expired(h: Harness) -> None:
 
 def _forget_group(h: Harness) -> None:
     def deleted() -> bool:  # not while a killed worker still counts as a member
-        return h.site.admin.delete_consumer_groups([h.site.name])[h.site.name].exception() is None
+        if error := h.site.admin.delete_consumer_groups([h.site.name])[h.site.name].exception():
+            print(f"waiting to delete the group: {error}", file=sys.stderr)
+        return error is None
 
-    h.site.wait_for(deleted, pause_s=0.5)
+    h.site.wait_for(deleted, pause_s=2)
 
 
 def group_offsets_expired(h: Harness) -> None:
