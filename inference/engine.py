@@ -40,7 +40,7 @@ class Recommender:
         return Answers(lists, list(pack_touches(*lesson, layout)) if self._live else [])
 
     def warm_up(self) -> None:
-        """Compile or load the kernels now, rather than while events wait. This teaches the signals nothing."""
+        """Compile or load the kernels now, rather than while events wait. It teaches nothing."""
         arrivals, applied = sample_batch()
         self.answer(applied.views, arrivals, np.zeros(1, np.int32), "")
 

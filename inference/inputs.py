@@ -5,6 +5,7 @@ import numpy as np
 from inference import features as f
 from inference.live import DOUBT, OWN_ITEMS, Scene, number_in_model
 from inference.model import USUAL_RETURN_SHARE
+from inference.network import padded
 from inference.shortlist import place_of
 from inference.vectors import dot, rough_log2
 from streams.kernels import Floats, Record, step, vector_step
@@ -33,7 +34,7 @@ def add_live_values(scene: Scene) -> None:
         values[f.NEWNESS, place] = state.clock_ms - item.first_ms + 60_000
         values[f.LIKENESS, place] = dot(probe[:factors], portrait[:factors]) + 1
         values[f.LIFT, place] = dot(probe[factors:], portrait[factors:])
-    _finish_live_values(values, shortlist.size[0], state)
+    _finish_live_values(values, padded(shortlist.size[0]), state)
 
 
 @vector_step
@@ -112,7 +113,8 @@ def share_of(scene: Scene, feature: int) -> float:
 
 @vector_step
 def finish(scene: Scene) -> None:
-    size, mixture = scene.shortlist.size[0], scene.inputs[f.MIXTURE]
+    """Turn values into inputs. Loops run on to a whole block of places, whose values are 0."""
+    size, mixture = padded(scene.shortlist.size[0]), scene.inputs[f.MIXTURE]
     mixture[:size] = 1e-6
     for feature in range(f.MIXTURE):
         values, inputs = scene.values[feature], scene.inputs[feature]

@@ -1,4 +1,7 @@
-"""The one operation that numba does not put on vector registers by itself: sums that stay there over a loop."""
+"""Sums that stay in vector registers over a loop.
+
+numba's own vectoriser is made for long loops: at 32 to 128 floats, its set-up and scalar tail cost most.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,40 +13,78 @@ from numba.extending import intrinsic
 
 import streams.kernels  # noqa: F401 - a change here must renew the kernel cache
 
-LANES = 32
+WIDE, NARROW = 32, 8  # lanes
+
+Typed = tuple[Any, Callable[..., Any]] | None
 
 
-def _weigh_columns(
-    _: Any, out: Any, vector: Any, matrix: Any, first: Any
-) -> tuple[Any, Callable[..., Any]] | None:
-    """out[first : first + LANES] = vector (n,) · matrix (n or more, m)[:, first : first + LANES]."""
-    if any(array.dtype != types.float32 for array in (out, vector, matrix)) or {
-        out.layout,
-        matrix.layout,
-    } != {"C"}:
-        return None
+def _contiguous(*arrays: Any) -> bool:
+    return all(array.dtype == types.float32 and array.layout == "C" for array in arrays)
+
+
+def _lanes_at(builder: Any, array: Any, at: Any, lanes: Any) -> Any:
+    return builder.bitcast(builder.gep(array.data, [at]), lanes.as_pointer())
+
+
+def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
+    product = builder.fmul(a, b, flags=["contract"])
+    builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+
+
+def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(
+        vector, vector, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+    )
+
+
+def _column_weigher(width: int) -> Any:
+    lanes = ir.VectorType(ir.FloatType(), width)
+
+    def weigh_columns(_: Any, out: Any, vector: Any, matrix: Any, first: Any) -> Typed:
+        """out[first : first + width] = vector (n,) · matrix (n or more, m)[:, first : first + width]."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kinds, first = signature.args, arguments[3]
+            out, vector, matrix = (
+                context.make_array(kinds[i])(context, builder, arguments[i]) for i in range(3)
+            )
+            total = cgutils.alloca_once_value(builder, ir.Constant(lanes, None))
+            with cgutils.for_range(builder, vector.nitems) as loop:
+                weight = builder.load(
+                    cgutils.get_item_pointer(context, builder, kinds[1], vector, [loop.index])
+                )
+                weights = builder.insert_element(ir.Constant(lanes, None), weight, ir.IntType(32)(0))
+                at = builder.add(builder.mul(loop.index, builder.extract_value(matrix.shape, 1)), first)
+                row = builder.load(_lanes_at(builder, matrix, at, lanes), align=4)
+                _add_product(builder, total, _shuffled(builder, weights, [0] * width), row)
+            builder.store(builder.load(total), _lanes_at(builder, out, first, lanes), align=4)
+            return context.get_dummy_value()
+
+        fits = _contiguous(out, matrix) and vector.dtype == types.float32
+        return (types.none(out, vector, matrix, types.int64), generate) if fits else None
+
+    return intrinsic(weigh_columns)
+
+
+def _dot_blocks(_: Any, a: Any, b: Any, blocks: Any) -> Typed:
+    """Return a · b over their first `blocks` × WIDE floats."""
+    lanes = ir.VectorType(ir.FloatType(), WIDE)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kinds = signature.args
-        out, vector, matrix = (context.make_array(kinds[i])(context, builder, arguments[i]) for i in range(3))
-        lanes, first = ir.VectorType(ir.FloatType(), LANES), arguments[3]
-        spread = ir.Constant(ir.VectorType(ir.IntType(32), LANES), None)
-
-        def lanes_at(array: Any, at: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [at]), lanes.as_pointer())
-
+        arrays = [context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(2)]
         total = cgutils.alloca_once_value(builder, ir.Constant(lanes, None))
-        with cgutils.for_range(builder, vector.nitems) as loop:
-            weight = builder.load(cgutils.get_item_pointer(context, builder, kinds[1], vector, [loop.index]))
-            weights = builder.insert_element(ir.Constant(lanes, None), weight, ir.IntType(32)(0))
-            at = builder.add(builder.mul(loop.index, builder.extract_value(matrix.shape, 1)), first)
-            row = builder.load(lanes_at(matrix, at), align=4)
-            part = builder.fmul(builder.shuffle_vector(weights, weights, spread), row, flags=["contract"])
-            builder.store(builder.fadd(builder.load(total), part, flags=["contract"]), total)
-        builder.store(builder.load(total), lanes_at(out, first), align=4)
-        return context.get_dummy_value()
+        with cgutils.for_range(builder, arguments[2]) as loop:
+            at = builder.mul(loop.index, loop.index.type(WIDE))
+            _add_product(
+                builder, total, *(builder.load(_lanes_at(builder, x, at, lanes), align=4) for x in arrays)
+            )
+        sums = builder.load(total)
+        while half := sums.type.count // 2:
+            sums = builder.fadd(*(_shuffled(builder, sums, [*range(at, at + half)]) for at in (0, half)))
+        return builder.extract_element(sums, ir.IntType(32)(0))
 
-    return types.none(out, vector, matrix, types.int64), generate
+    return (types.float32(a, b, types.int64), generate) if _contiguous(a, b) else None
 
 
-weigh_columns = intrinsic(_weigh_columns)
+weigh_wide, weigh_narrow = _column_weigher(WIDE), _column_weigher(NARROW)
+dot_blocks = intrinsic(_dot_blocks)

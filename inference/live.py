@@ -7,6 +7,7 @@ import numpy as np
 from inference import features as f
 from inference import shortlist as short
 from inference.model import Parameters
+from inference.network import padded
 from inference.online import PORTRAYED_EVENTS, Online, leading_interest, number_of, portray
 from inference.shortlist import ABSENT, Shortlist, place_of
 from inference.visitor import Visitor, Vocabulary
@@ -129,8 +130,8 @@ def gather(scene: Scene, views: Views, view: Record) -> None:
     """Begin the shortlist anew, with the visitor's own items and the model's."""
     shortlist, vocabulary, visitor = scene.shortlist, scene.vocabulary, scene.visitor
     candidates, heard = scene.model.candidates, scene.model.network.heard
-    for values in scene.values[f.TREND :]:
-        values[: shortlist.size[0]] = 0
+    for values in scene.values:
+        values[: padded(shortlist.size[0])] = 0
     short.begin(shortlist, views, view)
     if heard[_RECENT]:
         short.add_recent(shortlist, views, view, visitor)

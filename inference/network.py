@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.lanes import LANES
+from inference.lanes import WIDE
 from inference.vectors import dot, product
 from streams.kernels import Flags, Floats, step, vector_kernel
 
@@ -23,14 +23,14 @@ class Network(NamedTuple):
 
 @step
 def padded(size: int) -> int:
-    return (size + LANES - 1) // LANES * LANES
+    return (size + WIDE - 1) // WIDE * WIDE
 
 
 @vector_kernel
 def forward(
     network: Network, inputs: Floats, moment: Floats, units: Floats, logits: Floats, size: int
 ) -> None:
-    """Fill `logits` and `units` (HIDDEN, places) from `inputs` (inputs, places), for `padded(size)` places."""
+    """Fill the first `padded(size)` places of `logits` and `units` (HIDDEN, places) from `inputs`."""
     product(logits[: padded(size)], network.linear, inputs)
     for h in range(HIDDEN):
         unit, bias, output = units[h], dot(network.moment[h], moment), network.outputs[h]

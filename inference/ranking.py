@@ -53,7 +53,7 @@ class Workspace(NamedTuple):
     units: Floats  # (HIDDEN, places)
     logits: Floats  # (places,)
     best: Ints  # (k,)
-    slopes: Floats  # (3, inputs), for `explain`
+    slopes: Floats  # (5, inputs), for `explain`
 
 
 class Ranker:
@@ -82,7 +82,7 @@ class Ranker:
         )
         self._workspace = Workspace(
             *(new_interests(parameters.hmm, settings), blend.new_blend(parameters.habits, shortlist)),
-            *(floats(HIDDEN, places), floats(places), np.empty(settings.top_k, np.int32), floats(3, INPUTS)),
+            *(floats(HIDDEN, places), floats(places), np.empty(settings.top_k, np.int32), floats(5, INPUTS)),
         )
 
     def lesson(self, views: Views, seq: Longs | None = None, partitions: Ints | None = None) -> Lesson:

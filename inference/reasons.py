@@ -5,9 +5,11 @@ import numpy as np
 from inference import features as f
 from inference.inputs import share_of
 from inference.live import Scene
-from inference.network import HIDDEN
-from inference.vectors import add_scaled, copy
+from inference.network import HIDDEN, padded
+from inference.vectors import product
 from streams.kernels import Bytes, Floats, Ints, vector_step
+
+_SOURCES = len(f.SOURCES)
 
 
 @vector_step
@@ -18,28 +20,35 @@ def explain(scene: Scene, units: Floats, best: Ints, work: Floats, reasons: Byte
     shared out among the sources that make it up.
     """
     network, inputs, size = scene.model.network, scene.inputs, scene.shortlist.size[0]
-    means, slopes, parts = work[0], work[1], work[2]
+    means, slopes, parts, active, shares = work[0], work[1], work[2], work[3, :HIDDEN], work[4]
     for feature in range(f.INPUTS):
         total, row = np.float32(0), inputs[feature]
-        for place in range(size):
+        for place in range(size if feature == f.MIXTURE else padded(size)):
             total += row[place]
         means[feature] = total / size
+    for feature in range(f.MIXTURE):
+        shares[feature] = share_of(scene, feature)
     for rank, place in enumerate(best):
-        copy(slopes, network.linear)
         for h in range(HIDDEN):
-            add_scaled(slopes, network.outputs[h] if units[h, place] > 0 else 0, network.hidden[h])
+            active[h] = network.outputs[h] * (units[h, place] > 0)
+        product(slopes, active, network.hidden)
         mixture = np.float32(1e-12)
-        for feature in range(f.LIFT):
-            mixture += share_of(scene, feature) * scene.values[feature, place]
-        # Even an item below the mean is there for some reason.
-        shared = max(slopes[f.MIXTURE] * (inputs[f.MIXTURE, place] - means[f.MIXTURE]), 1e-3) / mixture
-        parts[:] = 0
         for feature in range(f.MIXTURE):
-            value, above = scene.values[feature, place], max(inputs[feature, place] - means[feature], 0)
-            parts[f.SOURCE_OF[feature]] += slopes[feature] * above + shared * share_of(scene, feature) * value
-        reason = -1
+            mixture += shares[feature] * scene.values[feature, place]
+        by_mixture = (slopes[f.MIXTURE] + network.linear[f.MIXTURE]) * (
+            inputs[f.MIXTURE, place] - means[f.MIXTURE]
+        )
+        shared = (
+            max(by_mixture, np.float32(1e-3)) / mixture
+        )  # even an item below the mean is there for a reason
+        parts[:] = -np.inf
         for feature in range(f.MIXTURE):
-            source = f.SOURCE_OF[feature]
-            if scene.values[feature, place] > 0 and (reason < 0 or parts[source] > parts[reason]):
-                reason = source
-        reasons[rank] = max(reason, 0)
+            value, source = scene.values[feature, place], f.SOURCE_OF[feature]
+            above = max(inputs[feature, place] - means[feature], np.float32(0))
+            part = (slopes[feature] + network.linear[feature]) * above + shared * shares[feature] * value
+            if value > 0:
+                parts[source] = part + (parts[source] if parts[source] > -np.inf else np.float32(0))
+        reason = 0
+        for source in range(_SOURCES):
+            reason = source if parts[source] > parts[reason] else reason
+        reasons[rank] = reason

@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from inference.lanes import LANES, weigh_columns
-from streams.kernels import Floats, Ints, vector_kernel
+from inference.lanes import NARROW, WIDE, dot_blocks, weigh_narrow, weigh_wide
+from streams.kernels import Floats, Ints, vector_kernel, vector_step
 
 
-@vector_kernel
+@vector_step
 def dot(a: Floats, b: Floats) -> float:
-    total = np.float32(0)
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total  # type: ignore[return-value]
+    """Return a · b, over the length of `a`."""
+    total = dot_blocks(a, b, len(a) // WIDE)
+    for i in range(len(a) - len(a) % WIDE, len(a)):
+        total += a[np.uint64(i)] * b[np.uint64(i)]
+    return total  # type: ignore[no-any-return]
 
 
 @vector_kernel
@@ -48,9 +49,11 @@ def softmax(logits: Floats) -> None:
 @vector_kernel
 def product(out: Floats, vector: Floats, matrix: Floats) -> None:
     """out (m,) = vector (n,) · matrix (n, m or more)."""
-    whole = len(out) - len(out) % LANES
-    for first in range(0, whole, LANES):
-        weigh_columns(out, vector, matrix, first)
+    wide, whole = len(out) - len(out) % WIDE, len(out) - len(out) % NARROW
+    for first in range(0, wide, WIDE):
+        weigh_wide(out, vector, matrix, first)
+    for first in range(wide, whole, NARROW):
+        weigh_narrow(out, vector, matrix, first)
     rest = out[whole:]
     rest[:] = 0
     for i in range(len(vector) if len(rest) else 0):
@@ -82,7 +85,7 @@ def select_best(scores: Floats, places: Ints) -> int:
     return size
 
 
-@vector_kernel
+@vector_step
 def rough_log2(number: float) -> float:
     """Return log2 to within 0.09, exact at powers of two: a float's bits are its logarithm, nearly."""
     return np.float32(np.float32(number).view(np.int32) - np.int32(127 << 23)) * np.float32(2.0**-23)  # type: ignore[return-value]

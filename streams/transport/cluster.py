@@ -91,7 +91,7 @@ class Cluster:
         return topics
 
     async def ensure(self, configs: Mapping[str, Mapping[str, object]]) -> dict[str, Topic]:
-        """Create the topics that are missing, each with its config or own `partitions`, and describe them all."""
+        """Create the topics that are missing, each by its config (with `partitions`), and describe all."""
         topics = await self.describe(configs)
         replicas = min(_MAX_REPLICAS, len(self._client.cluster.brokers()))
         durability = {"min.insync.replicas": str(max(1, replicas - 1))}

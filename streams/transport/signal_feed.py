@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class SignalFeed:
-    """The topic has one partition, so all workers hear the owners of a visitor in the order they owned them."""
+    """The topic has one partition, so everyone hears a visitor's owners in the order of their owning."""
 
     def __init__(self, settings: TransportSettings, events: Topic, outbox: Outbox) -> None:
         self.signals = new_signals(events.partitions)
@@ -93,7 +93,7 @@ class SignalFeed:
                     await self._read()
 
     async def catch_up_for(self, claims: Iterable[Claim]) -> None:
-        """Hear a partition's last owner out, or this worker's own touches would raise the mark past theirs."""
+        """Hear a partition's last owner out, or this one's touches would raise the mark past theirs."""
         if new := [claim for claim in claims if claim not in self._caught_up_for]:
             await self._catch_up()
             self._caught_up_for.update(new)
