@@ -35,6 +35,20 @@ def normalise(vector: Floats) -> float:
     return total  # type: ignore[return-value]
 
 
+@vector_step
+def _exp(number: float) -> float:
+    """Return e^number for number <= 0, to six digits, or 0 below e^-80. Unlike np.exp, it vectorises."""
+    power = max(np.float32(number), np.float32(-80)) * np.float32(np.log2(np.e))
+    whole = np.rint(power)
+    x = (power - whole) * np.float32(np.log(2))
+    series = np.float32(1 / 24) + x * (np.float32(1 / 120) + x * np.float32(1 / 720))
+    series = np.float32(1) + x * (
+        np.float32(1) + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * series))
+    )
+    scale = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+    return series * scale if number > -80 else np.float32(0)  # type: ignore[no-any-return]
+
+
 @vector_kernel
 def softmax(logits: Floats) -> None:
     """Replace `logits`, of which one at least is finite, by probabilities ∝ exp(logits)."""
@@ -42,7 +56,7 @@ def softmax(logits: Floats) -> None:
     for i in range(len(logits)):
         top = max(top, logits[i])
     for i in range(len(logits)):
-        logits[i] = np.exp(logits[i] - top)
+        logits[i] = _exp(logits[i] - top)
     normalise(logits)
 
 
@@ -88,4 +102,5 @@ def select_best(scores: Floats, places: Ints) -> int:
 @vector_step
 def rough_log2(number: float) -> float:
     """Return log2 to within 0.09, exact at powers of two: a float's bits are its logarithm, nearly."""
-    return np.float32(np.float32(number).view(np.int32) - np.int32(127 << 23)) * np.float32(2.0**-23)  # type: ignore[return-value]
+    bits = np.float32(np.float32(number).view(np.int32))
+    return bits * np.float32(2.0**-23) - np.float32(127)  # type: ignore[return-value]
