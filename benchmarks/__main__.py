@@ -7,7 +7,7 @@ from importlib import import_module
 
 from streams.errors import NextclickError
 
-BENCHMARKS = ("pipeline", "faults", "bounds", "lfm")
+BENCHMARKS = ("pipeline", "faults", "bounds", "live", "lfm")
 
 
 def main() -> None:
