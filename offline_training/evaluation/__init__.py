@@ -1,0 +1,1 @@
+"""A time-split backtest of the engine beside baselines."""
