@@ -1,0 +1,86 @@
+"""The data that the page shows, beyond what the API gives."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from aiohttp import web
+
+from inference.versions import ModelStore
+from nextclick.api.answers import Handler, answer
+from nextclick.api.reading import read_entries
+from nextclick.console.figures import figures_of
+from nextclick.console.lag import LagGauge
+from nextclick.console.page import add_page
+from nextclick.settings import Settings
+from nextclick.storefront import Storefront
+from streams.texts import unpack
+
+_SHOWN_PRODUCTS = 120
+_SHOWN_VERSIONS = 50
+
+
+class _Sources:
+    def __init__(self, front: Storefront, settings: Settings) -> None:
+        self._front = front
+        self._models = ModelStore(settings.models)
+        self.lag = LagGauge(settings)
+
+    def _version(self) -> str | None:
+        return self._front.model.version if self._front.model else None
+
+    def _described(self, item_id: str) -> dict[str, Any]:
+        item = self._front.item(item_id)
+        title, categories = (item.title, item.categories) if item else ("", ())
+        return {"item_id": item_id, "title": title or item_id, "categories": categories}
+
+    def _popular(self) -> list[str]:
+        if not (model := self._front.model):
+            return []
+        item_ids = unpack(model.item_ids)
+        return [item_ids[item].decode() for item in model.parameters.candidates.popular[:_SHOWN_PRODUCTS]]
+
+    async def status(self, _: web.Request) -> object:
+        lag = await self.lag.read(self._front.cluster)
+        return {"model": self._version(), "lag": lag, **figures_of(*await self._front.totals())}
+
+    async def versions(self, _: web.Request) -> object:
+        versions = [
+            {"version": name, "events": made.events, "first_ms": made.first_ms, "last_ms": made.last_ms}
+            for name, made in (await asyncio.to_thread(self._models.versions))[:_SHOWN_VERSIONS]
+        ]
+        return {"current": self._version(), "versions": versions}
+
+    async def interests(self, _: web.Request) -> object:
+        model = self._front.model
+        return {
+            "version": self._version(),
+            "interests": self._front.interests() if model else [],
+            "transitions": model.parameters.hmm.transitions.tolist() if model else [],
+        }
+
+    async def products(self, _: web.Request) -> object:
+        listed = [item.item_id for item in self._front.browse(_SHOWN_PRODUCTS)]
+        return [self._described(item_id) for item_id in listed or self._popular()]
+
+    async def items(self, request: web.Request) -> object:
+        return [self._described(item_id) for item_id in await read_entries(request, str)]
+
+
+def _as_json(source: Callable[[web.Request], Awaitable[object]]) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        return answer(await source(request))
+
+    return handle
+
+
+def add_console(
+    app: web.Application, front: Storefront, settings: Settings, guard: Callable[[Handler], Handler]
+) -> None:
+    """Serve the page at `/`, and its data under `/console/`, each route behind `guard`."""
+    sources = _Sources(front, settings)
+    app.cleanup_ctx.append(sources.lag.connected)
+    add_page(app)
+    for source in (sources.status, sources.versions, sources.interests, sources.products):
+        app.router.add_get(f"/console/{source.__name__}", guard(_as_json(source)))
+    app.router.add_post("/console/items", guard(_as_json(sources.items)))
