@@ -82,13 +82,22 @@ class Installation:
             raise RuntimeError(f"nextclick {arguments[0]} failed: {done.stderr}")
         return done
 
-    def start_worker(self, *arguments: object) -> subprocess.Popen[bytes]:
+    def _start(self, *arguments: object) -> subprocess.Popen[bytes]:
         with (self.folder / "workers.log").open("ab") as log:
-            worker: subprocess.Popen[bytes] = subprocess.Popen(
-                **self._command(["worker", *arguments]), stdout=log, stderr=log
+            process: subprocess.Popen[bytes] = subprocess.Popen(
+                **self._command(arguments), stdout=log, stderr=log
             )
-        self.workers.append(worker)
-        return worker
+        self.workers.append(process)
+        return process
+
+    def start_worker(self, *arguments: object) -> subprocess.Popen[bytes]:
+        return self._start("worker", *arguments)
+
+    def start_server(self, port: int, *arguments: object) -> subprocess.Popen[bytes]:
+        """Start `serve`, and return once it answers. It ends and logs with the workers."""
+        server = self._start("serve", "--port", port, *arguments)
+        self.wait_for(lambda: probe(port, "/healthz"), 2 * PATIENCE_S)
+        return server
 
     def log(self) -> str:
         path = self.folder / "workers.log"

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, get_origin
 from pydantic import SecretStr
 
 from inference.settings import ModelSettings, RankingSettings
+from nextclick.api.settings import DEFAULT_PORT, ServeSettings
 from offline_training.settings import TrainingSettings
 from streams.clicks.settings import ClickSettings
 from streams.errors import NextclickError
@@ -62,6 +63,19 @@ COMMANDS = {
         settings=[
             TransportSettings,
             ListenSettings,
+            ModelSettings,
+            ClickSettings,
+            BehaviourSettings,
+            RankingSettings,
+        ],
+    ),
+    "serve": Command(
+        "nextclick.api.server:run_serve",
+        f"answer the HTTP API and show the console until stopped, on port {DEFAULT_PORT} unless told",
+        settings=[
+            ListenSettings,
+            ServeSettings,
+            TransportSettings,
             ModelSettings,
             ClickSettings,
             BehaviourSettings,

@@ -13,6 +13,7 @@ from pydantic_settings import (
 )
 
 from inference.settings import ModelSettings, RankingSettings
+from nextclick.api.settings import ServeSettings
 from offline_training.settings import TrainingSettings
 from streams.clicks.settings import ClickSettings
 from streams.errors import NextclickError
@@ -24,6 +25,7 @@ SETTINGS_FILE = "nextclick.toml"
 class Settings(
     TransportSettings,
     ListenSettings,
+    ServeSettings,
     ModelSettings,
     ClickSettings,
     BehaviourSettings,

@@ -1,0 +1,1 @@
+"""The HTTP API. Nothing is imported here: `--help` loads the settings in this package."""

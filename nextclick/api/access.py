@@ -1,0 +1,84 @@
+"""Who may call a route: the holder of a token or, where none is set, a program on this machine."""
+
+from enum import Enum, auto
+from functools import lru_cache
+from hmac import compare_digest
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from nextclick.api.answers import Handler, RefusedError
+from nextclick.api.settings import ServeSettings
+from streams.errors import NextclickError
+
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+
+
+class Access(Enum):
+    OPEN = auto()
+    READ = auto()
+    ADMIN = auto()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+@lru_cache(64)
+def _names_loopback(host_header: str) -> bool:
+    try:
+        return _is_loopback(urlsplit(f"//{host_header}").hostname or "")
+    except ValueError:
+        return False
+
+
+def _refuse_other_sites(request: web.Request) -> None:
+    """Keep out the pages of other sites, which reach loopback through a browser on this machine."""
+    headers = request.headers
+    host = headers.get("Host", "localhost")
+    if not _names_loopback(host):  # a site can point its own name at 127.0.0.1
+        raise RefusedError(403, "Host is not a loopback address; set a token to serve under other names")
+    own = f"http://{host}"
+    if headers.get("Origin", own) != own or headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        raise RefusedError(403, "the request's Origin is another site, which this server does not answer")
+
+
+class Gate:
+    def __init__(self, host: str, settings: ServeSettings) -> None:
+        tokens = {Access.READ: settings.read_token, Access.ADMIN: settings.admin_token}
+        self._tokens = {held: token.get_secret_value().encode() for held, token in tokens.items() if token}
+        if not self._tokens and not _is_loopback(host):
+            raise NextclickError(
+                f"--host {host} is not loopback, and no token is set; "
+                "set NEXTCLICK_ADMIN_TOKEN, NEXTCLICK_READ_TOKEN or both"
+            )
+
+    def admit(self, request: web.Request, needed: Access) -> None:
+        """Raise `RefusedError` unless the request has the access needed."""
+        if not self._tokens:
+            _refuse_other_sites(request)
+        elif needed is not Access.OPEN and self._held_by(request) not in (needed, Access.ADMIN):
+            raise RefusedError(403, "the read token reads lists only; this route needs the admin token")
+
+    def guard(self, handler: Handler) -> Handler:
+        """Return `handler` behind the admin token."""
+
+        async def guarded(request: web.Request) -> web.StreamResponse:
+            self.admit(request, Access.ADMIN)
+            return await handler(request)
+
+        return guarded
+
+    def _held_by(self, request: web.Request) -> Access:
+        scheme, _, text = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise RefusedError(401, "no token; send the header `Authorization: Bearer TOKEN`", _CHALLENGE)
+        shown = text.strip().encode(errors="surrogateescape")
+        for held, token in self._tokens.items():
+            if compare_digest(shown, token):
+                return held
+        raise RefusedError(401, "the token is not one of this server's", _CHALLENGE)

@@ -1,0 +1,95 @@
+"""The web application: the routes behind their gate, the probes, and every fault turned into JSON."""
+
+import logging
+from collections.abc import Callable
+from time import perf_counter
+
+from aiohttp import web
+from aiohttp.typedefs import Middleware
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from nextclick.api.access import Access, Gate
+from nextclick.api.answers import Handler, RefusedError, answer
+from nextclick.api.metrics import RequestMetrics
+from nextclick.api.openapi import openapi_document
+from nextclick.api.reading import read_query
+from nextclick.api.routes import ROUTES, Route
+from nextclick.api.shapes import Health
+from nextclick.settings import Settings
+from nextclick.storefront import Storefront, UnavailableError
+from streams.errors import NextclickError
+
+log = logging.getLogger("nextclick")
+
+
+def _refusal(request: web.Request, error: Exception) -> RefusedError:
+    match error:
+        case RefusedError():
+            return error
+        case UnavailableError():
+            return RefusedError(503, str(error), {"Retry-After": "1"})
+        case NextclickError():
+            return RefusedError(400, str(error))
+        case web.HTTPMethodNotAllowed():
+            allowed = error.headers["Allow"]
+            return RefusedError(405, f"this route's methods are {allowed}", {"Allow": allowed})
+        case web.HTTPNotFound() if request.match_info.http_exception:
+            return RefusedError(404, "no such route; /openapi.json lists them")
+        case web.HTTPError():
+            return RefusedError(error.status, error.text or error.reason)
+    log.error("%s %s failed", request.method, request.rel_url.raw_path, exc_info=error)
+    return RefusedError(500, "the server failed; its log has the cause")
+
+
+def _answering(metrics: RequestMetrics) -> Middleware:
+    @web.middleware
+    async def answer_and_count(request: web.Request, handler: Handler) -> web.StreamResponse:
+        started = perf_counter()
+        try:
+            response = await handler(request)
+        except web.HTTPRedirection:
+            raise
+        except Exception as error:
+            response = _refusal(request, error).response()
+        metrics.record(request.match_info.route.resource, response.status, perf_counter() - started)
+        return response
+
+    return answer_and_count
+
+
+def _route_handler(route: Route, front: Storefront, gate: Gate) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        gate.admit(request, route.access)
+        return answer(await route.handle(front, request, read_query(request, route.query)), route.status)
+
+    return handle
+
+
+def _open_handler(respond: Callable[[], web.Response], gate: Gate) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        gate.admit(request, Access.OPEN)
+        return respond()
+
+    return handle
+
+
+def _probe(cause: str | None) -> web.Response:
+    return answer(Health(cause is None, cause), 503 if cause else 200)
+
+
+def make_app(front: Storefront, settings: Settings, gate: Gate) -> web.Application:
+    metrics, document = RequestMetrics(lambda: front.unready() is None), openapi_document(ROUTES)
+    app = web.Application(middlewares=[_answering(metrics)], client_max_size=settings.max_body_bytes)
+    for route in ROUTES:
+        app.router.add_route(route.method, route.path, _route_handler(route, front, gate))
+    open_routes: dict[str, Callable[[], web.Response]] = {
+        "/healthz": lambda: _probe(None),
+        "/readyz": lambda: _probe(front.unready()),
+        "/metrics": lambda: web.Response(
+            body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+        ),
+        "/openapi.json": lambda: answer(document),
+    }
+    for path, respond in open_routes.items():
+        app.router.add_get(path, _open_handler(respond, gate))
+    return app

@@ -1,0 +1,92 @@
+"""Reading a request's query and body, within their limits."""
+
+import asyncio
+from functools import cache
+from typing import Annotated, Any, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from nextclick.api.answers import RefusedError
+from nextclick.api.shapes import MAX_ENTRIES, Query
+from streams.events import MAX_ID_BYTES
+
+_BODY_TIMEOUT_S = 30
+_MAX_PARAMETERS = 1000
+
+Q = TypeVar("Q", bound=Query)
+T = TypeVar("T")
+
+
+@cache
+def _repeatable(shape: type[Query]) -> dict[str, bool]:
+    return {field.name: field.default == () for field in msgspec.structs.fields(shape)}
+
+
+def _pairs(request: web.Request) -> list[tuple[str, str]]:
+    # Not `request.query`, which mends bad UTF-8, and so would read two ids as one.
+    text = request.rel_url.raw_query_string
+    try:
+        text.encode()
+        return parse_qsl(text, keep_blank_values=True, errors="strict", max_num_fields=_MAX_PARAMETERS)
+    except UnicodeError:
+        raise RefusedError(400, "query: not valid UTF-8") from None
+    except ValueError:
+        raise RefusedError(400, f"query: more than {_MAX_PARAMETERS} parameters") from None
+
+
+def read_query(request: web.Request, shape: type[Q]) -> Q:
+    repeatable = _repeatable(shape)
+    given: dict[str, Any] = {}
+    for name, text in _pairs(request):
+        if name not in repeatable:
+            raise RefusedError(400, f"query: no parameter {name[:40]!r} among ({', '.join(repeatable)})")
+        if len(text.encode()) > MAX_ID_BYTES:
+            raise RefusedError(400, f"query: {name} is longer than {MAX_ID_BYTES} bytes")
+        if repeatable[name]:
+            given.setdefault(name, []).append(text)
+        elif name in given:
+            raise RefusedError(400, f"query: {name} is given twice")
+        else:
+            given[name] = text
+    try:
+        return msgspec.convert(given, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise RefusedError(400, f"query: {error}") from None
+
+
+async def _read_body(request: web.Request) -> bytes:
+    try:
+        if (request.content_length or 0) <= request.client_max_size:
+            async with asyncio.timeout(_BODY_TIMEOUT_S):
+                return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        pass
+    except TimeoutError:
+        raise RefusedError(408, f"body: not complete after {_BODY_TIMEOUT_S} s") from None
+    except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+        raise RefusedError(400, "body: cut short, or not encoded as its headers say") from None
+    raise RefusedError(413, f"body: larger than {request.client_max_size} bytes; send it in parts")
+
+
+def one_or_many(shape: Any) -> tuple[Any, Any]:
+    """Return the two types that a body of `shape` may have."""
+    return shape, Annotated[list[shape], msgspec.Meta(max_length=MAX_ENTRIES)]
+
+
+async def read_entries(request: web.Request, shape: type[T]) -> list[T]:
+    """Read a body that holds one `shape` or an array of them."""
+    body = await _read_body(request)
+    one, many = one_or_many(shape)
+    try:
+        if body.lstrip().startswith(b"["):
+            return list(msgspec.json.decode(body, type=many))
+        return [msgspec.json.decode(body, type=one)]
+    except msgspec.DecodeError as error:
+        raise RefusedError(400, f"body: {error}") from None
+    except UnicodeError:
+        raise RefusedError(400, "body: not valid UTF-8") from None
+    except RecursionError:
+        raise RefusedError(400, "body: nested too deeply") from None

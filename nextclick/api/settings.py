@@ -1,0 +1,34 @@
+"""Settings of the HTTP API. Nothing heavy is imported here: `--help` loads this module."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from streams.settings import SettingsGroup
+
+DEFAULT_PORT = 8000
+
+
+def _fits_a_header(token: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]{1,1024}", token.get_secret_value()):
+        raise ValueError("write a token as 1 to 1024 printable ASCII characters, with no space")
+    return token
+
+
+Token = Annotated[SecretStr, AfterValidator(_fits_a_header)]
+
+
+class ServeSettings(SettingsGroup):
+    read_token: Token | None = None
+    """The bearer token that reads lists and similar items, and nothing else."""
+    admin_token: Token | None = None
+    """The bearer token that opens every route, and the console."""
+    max_body_bytes: int = Field(1024 * 1024, ge=1024, le=64 * 1024 * 1024)
+    """The largest request body that is read."""
+
+    @model_validator(mode="after")
+    def _tokens_differ(self) -> Self:
+        if self.read_token and self.read_token == self.admin_token:
+            raise ValueError("read_token equals admin_token, so it could write and erase; give each its own")
+        return self
