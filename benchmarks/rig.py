@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPMessage
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
@@ -27,12 +27,34 @@ PATIENCE_S = 120  # a first start compiles the kernels
 _QUIET = {"log_level": 0}
 
 
+class Reply(NamedTuple):
+    status: int
+    text: str
+    headers: HTTPMessage
+
+    def json(self) -> Any:
+        return json.loads(self.text)
+
+
+def call(
+    port: int,
+    method: str,
+    path: str,
+    body: bytes | Iterable[bytes] | None = None,
+    headers: Mapping[str, str] | None = None,
+    timeout_s: float = 60,
+) -> Reply:
+    """Make one request of a server on this machine."""
+    with closing(HTTPConnection("127.0.0.1", port, timeout=timeout_s)) as connection:
+        connection.request(method, path, body, headers or {})
+        response = connection.getresponse()
+        return Reply(response.status, response.read().decode(), response.headers)
+
+
 def fetch(port: int, path: str) -> tuple[int | None, str]:
     """Return the status and body that a server on this machine answers with, if it answers."""
-    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection:
-        connection.request("GET", path)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
+    with suppress(OSError):
+        return call(port, "GET", path, timeout_s=5)[:2]
     return None, ""
 
 
