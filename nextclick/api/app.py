@@ -5,16 +5,17 @@ from collections.abc import Callable
 from time import perf_counter
 
 from aiohttp import web
-from aiohttp.typedefs import Middleware
+from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from nextclick.api.access import Access, Gate
-from nextclick.api.answers import Handler, RefusedError, answer
+from nextclick.api.answers import RefusedError, answer
 from nextclick.api.metrics import RequestMetrics
 from nextclick.api.openapi import openapi_document
 from nextclick.api.reading import read_query
 from nextclick.api.routes import ROUTES, Route
 from nextclick.api.shapes import Health
+from nextclick.console import add_console
 from nextclick.settings import Settings
 from nextclick.storefront import Storefront, UnavailableError
 from streams.errors import NextclickError
@@ -92,4 +93,5 @@ def make_app(front: Storefront, settings: Settings, gate: Gate) -> web.Applicati
     }
     for path, respond in open_routes.items():
         app.router.add_get(path, _open_handler(respond, gate))
+    add_console(app, front, settings, gate.guard)
     return app
