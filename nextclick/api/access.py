@@ -7,9 +7,8 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
-from nextclick.api.answers import RefusedError
+from nextclick.api.answers import Handler, RefusedError
 from nextclick.api.settings import ServeSettings
 from streams.errors import NextclickError
 

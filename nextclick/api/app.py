@@ -5,11 +5,11 @@ from collections.abc import Callable
 from time import perf_counter
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Middleware
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from nextclick.api.access import Access, Gate
-from nextclick.api.answers import RefusedError, answer
+from nextclick.api.answers import Handler, RefusedError, answer
 from nextclick.api.metrics import RequestMetrics
 from nextclick.api.openapi import openapi_document
 from nextclick.api.reading import read_query
