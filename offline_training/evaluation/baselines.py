@@ -16,9 +16,12 @@ TRIAL_LISTS = 1500
 
 Choices = Mapping[str, Sequence[float]]  # a search starts from each setting's first value
 _HOURS = (48, 0.5, 2, 8, 336, 2400, 24_000)
+_REPEAT_WEIGHTS = (1, 0.01, 4)  # on some sites visitors never go back to an item, and on others mostly
+_USER_KNN: Choices = {"repeat_weight": _REPEAT_WEIGHTS, "neighbours": (100, 20, 500)}
 _STAN: Choices = {
     "age_decay_hours": _HOURS,
-    "query_decay": (1.5, 0.5, 5),
+    "query_decay": (0.75, 0.25, 1.5, 5),
+    "repeat_weight": _REPEAT_WEIGHTS,
     "position_decay": (3, 1, 10),
     "neighbours": (500, 100),
 }
@@ -66,8 +69,6 @@ def baseline_entries(timeline: Timeline, cases: Cases, cutoff: int, seed: int) -
     yield enter("sequential rules", True, partial(sequential_rules, timeline), {"half_life_hours": _HOURS})
     sessions, visitors = baskets_of(timeline, timeline.sessions), baskets_of(timeline, timeline.visitors)
     yield enter("item-kNN", True, partial(item_knn, timeline, sessions), {"damping": (0.5, 0.25, 0)})
-    yield enter(
-        "user-kNN", True, partial(basket_knn, timeline, visitors, True), {"neighbours": (100, 20, 500)}
-    )
+    yield enter("user-kNN", True, partial(basket_knn, timeline, visitors, True), _USER_KNN)
     yield enter("STAN, frozen", False, partial(basket_knn, timeline, sessions, False), _STAN)
     yield enter("STAN, live", True, partial(basket_knn, timeline, sessions, True), _STAN)

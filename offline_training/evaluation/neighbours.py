@@ -193,6 +193,7 @@ def basket_knn(
     query_decay: float = np.inf,
     age_decay_hours: float = np.inf,
     position_decay: float = np.inf,
+    repeat_weight: float = 1,
 ) -> Ints:
     """Let the most similar baskets vote. STAN over sessions, and user-kNN over visitors with no decay."""
     decays = Decays(float(query_decay), float(age_decay_hours * HOUR_MS), float(position_decay))
@@ -204,5 +205,6 @@ def basket_knn(
         found, similarities = _similarities(timeline, baskets, decays, query, horizon, overlaps, anchors)
         nearest = np.argpartition(-similarities, min(neighbours, len(found)) - 1)[:neighbours]
         _vote(timeline, baskets, decays, anchors[found[nearest]], similarities[nearest], horizon, scores)
+        scores.sums[query] *= repeat_weight
         _list_best(scores, out)
     return lists

@@ -91,15 +91,15 @@ def test_item_knn():
 
 
 @pytest.mark.parametrize(
-    ("of", "live", "count", "decays"),
+    ("of", "live", "count", "weights"),
     [
-        pytest.param(TIMELINE.visitors, True, 100, (inf, inf, inf), id="user-kNN"),
-        pytest.param(TIMELINE.sessions, False, 5, (1.5, 8, 3), id="STAN frozen"),
-        pytest.param(TIMELINE.sessions, True, 5, (1.5, 8, 3), id="STAN live"),
+        pytest.param(TIMELINE.visitors, True, 100, (inf, inf, inf, 1), id="user-kNN"),
+        pytest.param(TIMELINE.sessions, False, 5, (1.5, 8, 3, 4), id="STAN frozen"),
+        pytest.param(TIMELINE.sessions, True, 5, (1.5, 8, 3, 0.01), id="STAN live"),
     ],
 )
-def test_basket_knn(of, live, count, decays):
-    query_decay, age_decay, position_decay = decays
+def test_basket_knn(of, live, count, weights):
+    query_decay, age_decay, position_decay, repeat_weight = weights
 
     def twin(now):
         query, end = newest_first(of, now)[: neighbours.QUERY_ITEMS], now + 1 if live else SPLIT
@@ -112,9 +112,9 @@ def test_basket_knn(of, live, count, decays):
         for similarity, items, anchor in sorted(similar, reverse=True)[:count]:
             for place, item in enumerate(items):
                 scores[item] += similarity * exp(-abs(place - items.index(anchor)) / position_decay)
-        return scores
+        return {item: score * (repeat_weight if item in query else 1) for item, score in scores.items()}
 
-    assert_ranked_by(basket_knn(TIMELINE, baskets_of(TIMELINE, of), live, CASES, SIZE, count, *decays), twin)
+    assert_ranked_by(basket_knn(TIMELINE, baskets_of(TIMELINE, of), live, CASES, SIZE, count, *weights), twin)
 
 
 def test_a_finished_list_lacks_its_own_item_and_is_filled_up_without_repeats():

@@ -1,0 +1,132 @@
+"""The backtest: train on the start of a log, replay the rest, and score every method on the same lists."""
+
+from collections.abc import Callable
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from inference.model import Model
+from inference.settings import RankingSettings
+from offline_training.evaluation.baselines import Entry, baseline_entries
+from offline_training.evaluation.cases import Cases, cases_of, segments_of
+from offline_training.evaluation.metrics import CONFIDENCE
+from offline_training.evaluation.portrait import portrait_of
+from offline_training.evaluation.results import ENGINE, Evaluation, Protocol
+from offline_training.evaluation.scans import model_entries
+from offline_training.evaluation.scoring import score
+from offline_training.evaluation.timeline import NONE, Timeline, numbers_of, timeline_of
+from offline_training.replaying import Replay
+from offline_training.settings import TrainingSettings
+from offline_training.train import ablations
+from streams.errors import NextclickError
+from streams.kernels import Ints
+from streams.settings import BehaviourSettings
+from streams.views import Views
+
+TRAINING_SHARE = 0.9
+FEWEST_LISTS = 20
+
+
+class Plan(NamedTuple):
+    training: TrainingSettings
+    behaviour: BehaviourSettings
+    ranking: RankingSettings  # its `top_k` is the cut-off
+    most_lists: int
+    ablate: bool
+
+
+def _without_duplicates(log: pa.Table, plan: Plan) -> pa.Table:
+    """Keep the events that the engine accepts, so that each has a list and no baseline counts one twice."""
+    accepted = Replay(None, plan.ranking, plan.behaviour).views(log)
+    return pa.Table.from_batches(
+        [batch.take(np.array(views.rows["row"])) for batch, views in accepted], log.schema
+    )
+
+
+def _checked_cases(timeline: Timeline, plan: Plan) -> Cases:
+    events = len(timeline.items)
+    cases = cases_of(timeline, int(events * TRAINING_SHARE), events, plan.most_lists, plan.training.seed)
+    if cases.population < FEWEST_LISTS:
+        raise NextclickError(
+            f"the log is too small: in the last {1 - TRAINING_SHARE:.0%} of its {events:,} events, "
+            f"{cases.population} are followed by another item in the same session, and {FEWEST_LISTS} are "
+            "needed; use a longer log, or a longer --session-gap"
+        )
+    if timeline.times_ms[0] == timeline.times_ms[-1]:
+        raise NextclickError(
+            "the log has no times, or only one, so it cannot be split into past and future; "
+            "name its time column with --field timestamp=NAME"
+        )
+    return cases
+
+
+def _replayed(log: pa.Table, timeline: Timeline, cases: Cases, replay: Replay) -> tuple[Ints, list[Views]]:
+    """Return the engine's lists for the cases, and the views that it made them from."""
+    replay.warm(log.slice(0, cases.split))
+    done, parts, batches = cases.split, [], []
+    for batch, views, lists in replay.run(log.slice(cases.split)):
+        scored = np.isin(views.rows["row"] + done, cases.events)
+        listed = np.arange(lists.keys.shape[1]) < lists.sizes[scored, None]
+        parts.append(np.where(listed, numbers_of(timeline, lists.keys[scored]), NONE))
+        batches.append(views._replace(rows=views.rows[scored]))
+        done += len(batch)
+    return np.concatenate(parts), batches
+
+
+def _protocol_of(timeline: Timeline, cases: Cases, plan: Plan) -> Protocol:
+    return Protocol(
+        events=len(timeline.items),
+        training_events=cases.split,
+        visitors=int(timeline.visitors.max()) + 1,
+        items=len(timeline.item_keys),
+        first_ms=int(timeline.times_ms[0]),
+        split_ms=int(timeline.times_ms[cases.split]),
+        last_ms=int(timeline.times_ms[-1]),
+        cutoff=plan.ranking.top_k,
+        seed=plan.training.seed,
+        confidence=CONFIDENCE,
+        eligible_lists=cases.population,
+        sampled=len(cases.events) < cases.population,
+        lists={name: int(members.sum()) for name, members in segments_of(timeline, cases.events).items()},
+    )
+
+
+def backtest(log: pa.Table, plan: Plan, tell: Callable[[str], None] | None = None) -> Evaluation:
+    """Evaluate on clicks of EVENT_SCHEMA, in time order. `tell` hears of progress, and turns on its bars."""
+    log = _without_duplicates(log, plan)
+    timeline = timeline_of(log, plan.behaviour)
+    cases, cutoff = _checked_cases(timeline, plan), plan.ranking.top_k
+    entries: list[tuple[str, Entry]] = []
+
+    def add(kind: str, entry: Entry) -> None:
+        entries.append((kind, entry))
+        if tell:
+            tell(f"{ENGINE} without {entry.name}" if kind == "ablation" else entry.name)
+
+    def add_engine(kind: str, name: str, model: Model, ranking: str) -> list[Views]:
+        replay = Replay(model, plan.ranking.model_copy(update={"ranking": ranking}), plan.behaviour)
+        lists, batches = _replayed(log, timeline, cases, replay)
+        add(kind, Entry(name, ranking == "fitted", {}, lists))
+        return batches
+
+    past = log.slice(0, cases.split)
+    with closing(ablations(past, plan.training, plan.behaviour, tell is not None)) as models:
+        _, model = next(models)
+        batches = add_engine("engine", ENGINE, model, "fitted")
+        add_engine("engine", f"{ENGINE}, hmm_mf", model, "hmm_mf")
+        for entry in baseline_entries(timeline, cases, cutoff, plan.training.seed):
+            add("baseline", entry)
+        for entry in model_entries(model, timeline, cases, batches, cutoff):
+            add("baseline", entry)
+        for source, reduced in models if plan.ablate else ():
+            add_engine("ablation", str(source), reduced, "fitted")
+
+    methods = score(timeline, cases, entries, plan.training.seed)
+    return Evaluation(
+        _protocol_of(timeline, cases, plan),
+        [method for method in methods if method.kind != "ablation"],
+        [method for method in methods if method.kind == "ablation"],
+        portrait_of(model),
+    )
