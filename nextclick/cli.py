@@ -98,6 +98,18 @@ COMMANDS = {
         ],
         [ModelSettings, ClickSettings, BehaviourSettings, RankingSettings],
     ),
+    "evaluate": Command(
+        "nextclick.evaluate:run_evaluate",
+        "backtest on logs beside baselines, with lists of 20 items unless top_k is set",
+        [
+            _LOGS,
+            ("--json", {"action": "store_true", "help": "print one JSON object instead of tables"}),
+            ("--report", {"type": Path, "metavar": "FILE.html", "help": "also write a page with charts"}),
+            ("--no-ablation", {"action": "store_true", "help": "skip the refits without each source"}),
+            ("--lists", {"type": int, "default": 10_000, "help": "sample beyond so many lists [10000]"}),
+        ],
+        [ClickSettings, BehaviourSettings, RankingSettings, TrainingSettings],
+    ),
     "check": Command(
         "nextclick.check:run_check",
         "show how logs or a topic would be read, and change nothing",
