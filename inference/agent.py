@@ -10,8 +10,6 @@ from streams.transport.faust_driver import BatchApp
 from streams.transport.owner import Change, Owner
 from streams.transport.signal_feed import SignalFeed
 
-_LOOK_FOR_MODEL_EVERY_S = 1.0
-
 
 def add_inference(
     app: BatchApp, changes: Any, owner: Owner, current: CurrentRecommender, feed: SignalFeed
@@ -30,19 +28,12 @@ def add_inference(
     async def deliver_and_commit(change: Change, answers: Answers) -> None:
         # In this order, a crash in between repeats output and loses none.
         await asyncio.gather(owner.deliver(change, answers.lists), feed.broadcast(answers.touches))
-        await owner.commit(change)
-
-    async def follow_models() -> None:
-        await asyncio.to_thread(current.refresh)
+        await owner.commit(change, answers.statistics)
 
     app.agent(changes)(recommend)
-    app.timer(_LOOK_FOR_MODEL_EVERY_S)(follow_models)
 
 
-def add_signals(app: BatchApp, owner: Owner, feed: SignalFeed, snapshot_every: timedelta) -> None:
-    async def follow_signals() -> None:
-        await feed.follow(app.rounds.report)
-
+def add_snapshots(app: BatchApp, owner: Owner, feed: SignalFeed, snapshot_every: timedelta) -> None:
     async def take_snapshot() -> None:
         """Any worker's tables would do, so the owner of the first partition does it for all."""
         try:
@@ -51,5 +42,4 @@ def add_signals(app: BatchApp, owner: Owner, feed: SignalFeed, snapshot_every: t
         except Exception as error:
             await app.rounds.report(error)
 
-    app.task(follow_signals)
     app.timer(snapshot_every.total_seconds())(take_snapshot)

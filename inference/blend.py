@@ -1,7 +1,5 @@
 """The `hmm_mf` scorer: a mixture of each source's probability of the next item."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from inference import shortlist as short
@@ -23,22 +21,17 @@ TASTE_SHARPNESS = 4.0  # from a predicted label to a logit
 _NEVER = -1e30  # the logit of an item that the model does not know
 
 
-class Blend(NamedTuple):
-    """The weights of the sources, and the scores of a shortlist by place."""
+def blend_weights(habits: Habits) -> Floats:
+    """Return the sources' weights (2, sources): for an item that is new to the visitor, and for a recent one.
 
-    weights: Floats  # (2, reasons): for an item that is new to the visitor, and for a recent one
-    sources: Floats  # (reasons, places): each source's probability
-    scores: Floats  # (places,)
-
-
-def new_blend(habits: Habits, shortlist: Shortlist) -> Blend:
-    """Where visitors seldom return to an item, recency counts for less and recent items are marked down."""
+    Where visitors seldom return to an item, recency counts for less and recent items are marked down.
+    """
     returning = habits.return_share[0] / USUAL_RETURN_SHARE
     for_new = np.array(WEIGHTS, np.float32)
     for_recent = for_new * min(returning, 1)
     for_new[_RECENT] = for_recent[_RECENT] = WEIGHTS[_RECENT] * returning
-    weights, places = np.stack([for_new, for_recent]) / for_new.sum(), len(shortlist.items)
-    return Blend(weights, np.empty((_SOURCES, places), np.float32), np.empty(places, np.float32))
+    weights: Floats = np.stack([for_new, for_recent]) / for_new.sum()
+    return weights
 
 
 @step
@@ -51,9 +44,8 @@ def _to_probabilities(logits: Floats, vector: Floats, any_known: bool) -> None:
 
 
 @step
-def _part(blend: Blend, source: int, place: int) -> float:
-    recent = int(blend.sources[_RECENT, place] > 0)
-    return blend.weights[recent, source] * blend.sources[source, place]  # type: ignore[no-any-return]
+def _part(weights: Floats, sources: Floats, source: int, place: int) -> float:
+    return weights[int(sources[_RECENT, place] > 0), source] * sources[source, place]  # type: ignore[no-any-return]
 
 
 @step
@@ -65,15 +57,10 @@ def gather(
     visitor: Visitor,
     out: Shortlist,
 ) -> None:
-    """Refill `out` for one view: with `top_k` items or more, if so many may be shown."""
-    short.begin(out, views, view)
     short.add_recent(out, views, view, visitor)
     short.add_neighbours(out, vocabulary, candidates.neighbours, visitor.recent, 1.0)
-    short.add_state_items(
-        out, vocabulary, candidates.state_items, visitor.forecast, max(STATE_ITEMS, out.top_k)
-    )
-    short.add_popular(out, vocabulary, candidates.popular, POPULAR_ITEMS)
-    short.add_older(out, vocabulary, views, view, out.top_k)
+    short.add_state_items(out, vocabulary, candidates.state_items, visitor.forecast, STATE_ITEMS)
+    short.add_known(out, vocabulary, candidates.popular[:POPULAR_ITEMS])
 
 
 @step
@@ -98,21 +85,20 @@ def model_probabilities(model: Parameters, visitor: Visitor, shortlist: Shortlis
 
 
 @step
-def score(model: Parameters, visitor: Visitor, shortlist: Shortlist, out: Blend) -> None:
+def score(weights: Floats, sources: Floats, scores: Floats) -> None:
     """scores = weights · sources."""
-    model_probabilities(model, visitor, shortlist, out.sources)
-    for place in range(shortlist.size[0]):
+    for place in range(len(scores)):
         total = 0.0
         for source in range(_SOURCES):
-            total += _part(out, source, place)
-        out.scores[place] = min(total, 1.0)
+            total += _part(weights, sources, source, place)
+        scores[place] = min(total, 1.0)
 
 
 @step
-def reason_of(blend: Blend, place: int) -> int:
+def reason_of(weights: Floats, sources: Floats, place: int) -> int:
     """Return the source that gave most to a place's score."""
     reason = 0
     for source in range(1, _SOURCES):
-        if _part(blend, source, place) > _part(blend, reason, place):
+        if _part(weights, sources, source, place) > _part(weights, sources, reason, place):
             reason = source
     return reason

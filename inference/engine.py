@@ -1,20 +1,25 @@
 """Views in, lists as JSON out, with the model version that is current."""
 
 import logging
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from inference.lists import ListWriter, topic_origins
+from inference.asks import Ask
+from inference.hit_rate import HitRate
+from inference.lists import ListWriter, log_origins, topic_origins
 from inference.model import Model
-from inference.ranking import Ranker
+from inference.naming import InterestNames
+from inference.ranking import Knowledge, Ranker
 from inference.settings import RankingSettings
 from inference.versions import ModelStore
 from streams.arrivals import Arrivals
 from streams.errors import NextclickError
+from streams.events import EventBatch
 from streams.kernels import Ints
 from streams.signal_formats import pack_touches
-from streams.signals import Signals
 from streams.views import Views
 from streams.warm_up import sample_batch
 
@@ -24,20 +29,36 @@ log = logging.getLogger("nextclick")
 class Answers(NamedTuple):
     lists: list[bytes]  # one for each view
     touches: list[bytes]  # records for the signals topic
+    statistics: Counter[str]
 
 
 class Recommender:
-    def __init__(self, model: Model | None, settings: RankingSettings, signals: Signals) -> None:
+    def __init__(self, model: Model | None, settings: RankingSettings, knowledge: Knowledge) -> None:
+        self.model = model
         self.version = model.version if model else None
+        self.names = InterestNames(model, knowledge.catalog)
         self._live = settings.ranking == "fitted"
-        self._ranker = Ranker(model, settings, signals)
+        self._ranker = Ranker(model, settings, knowledge)
         self._writer = ListWriter(self.version)
+        self._hit_rate = HitRate(self.version)
 
     def answer(self, views: Views, arrivals: Arrivals, partitions: Ints, layout: str) -> Answers:
-        """`partitions` numbers the arrivals' parts in the events topic, which has that `layout`."""
+        """Answer a topic's events. `partitions` numbers their parts in the events topic, of that `layout`."""
         lesson = self._ranker.lesson(views, arrivals.seq, partitions[arrivals.part])
-        lists = self._writer.write(views, self._ranker.rank(views, lesson), topic_origins(arrivals))
-        return Answers(lists, list(pack_touches(*lesson, layout)) if self._live else [])
+        lists = self._ranker.rank(views, lesson)
+        documents = self._writer.write(views, lists, topic_origins(arrivals))
+        touches = list(pack_touches(*lesson, layout)) if self._live else []
+        return Answers(documents, touches, self._hit_rate.judge(views, lists))
+
+    def respond(self, batch: EventBatch, views: Views, asks: Sequence[Ask], degraded: bool) -> list[bytes]:
+        """Answer requests, each with its view and its row of `batch`."""
+        origins = log_origins(batch, np.zeros(len(batch), np.int64))
+        documents = self._writer.write(views, self._ranker.answer(views, asks), origins)
+        interests = map(self.names.document, self._ranker.interests(views).tolist())
+        form = b'%b,"interest":%b,"degraded":' + (b"true}" if degraded else b"false}")
+        return [
+            form % (document[:-1], interest) for document, interest in zip(documents, interests, strict=True)
+        ]
 
     def warm_up(self) -> None:
         """Compile or load the kernels now, rather than while events wait. It teaches nothing."""
@@ -48,17 +69,17 @@ class Recommender:
 class CurrentRecommender:
     """Follows the store's current version. One that cannot be loaded leaves the last good one serving."""
 
-    def __init__(self, store: ModelStore, settings: RankingSettings, signals: Signals) -> None:
-        self._signals = signals
+    def __init__(self, store: ModelStore, settings: RankingSettings, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
         self._store = store
         self._settings = settings
         self._complaint = ""
-        self.recommender = Recommender(None, settings, signals)
+        self.recommender = Recommender(None, settings, knowledge)
 
     def refresh(self) -> None:
         try:
             if (version := self._store.current()) and version != self.recommender.version:
-                recommender = Recommender(self._store.load(version), self._settings, self._signals)
+                recommender = Recommender(self._store.load(version), self._settings, self._knowledge)
                 recommender.warm_up()
                 self.recommender, self._complaint = recommender, ""
                 log.info("serving model %s", version)

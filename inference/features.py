@@ -14,6 +14,9 @@ LIVE_SOURCES = (
     "trending_in_interest",
 )
 SOURCES = (*MODEL_SOURCES, *LIVE_SOURCES)
+REASONS = (*SOURCES, "new_similar", "title_match", "chosen_category", "in_catalog")
+RECENTLY_SEEN, OFTEN_NEXT, _, _, POPULAR, _, CLICKED_NEXT, SEEN_TOGETHER = range(8)
+NEW_SIMILAR, TITLE_MATCH, CHOSEN_CATEGORY, IN_CATALOG = range(len(SOURCES), len(REASONS))
 
 
 class Feature(NamedTuple):
@@ -47,6 +50,9 @@ TREND, NEXT, TOGETHER, SEARCH, IN_INTEREST, LIFT, LIKENESS, NEWNESS = 5, 9, 11, 
 OWN_COUNT, OWN_IN_SESSION, OWN_NEARNESS, OWN_FRESHNESS, OWN_STRENGTH = range(18, 23)
 MIXTURE = len(FEATURES)  # a last input: the logarithm of the fixed mixture
 INPUTS = MIXTURE + 1
+# Values that are no inputs: the largest part of `seen_together`, and the age of the events behind the pairs.
+LARGEST_PART, TOGETHER_AGE, NEXT_AGE = range(len(FEATURES), len(FEATURES) + 3)
+VALUES = NEXT_AGE + 1
 MOMENT = 12  # inputs that are the same for all of a list's candidates
 
 SOURCE_OF = np.array([SOURCES.index(feature.source) for feature in FEATURES], np.int32)

@@ -57,7 +57,7 @@ def _finish_live_values(values: Floats, size: int, state: Record) -> None:
 def add_own_values(scene: Scene, views: Views, view: Record) -> int:
     """Return how many of the visitor's events are on the item of this one."""
     values, own, repeats = scene.values, views.events[view.event], 0
-    now_ms, type_key, strength = views.events[views.kept[view.end - 1]].time_ms, NO_KEY, 0.0
+    now_ms, type_key, strength = view.time_ms, NO_KEY, 0.0
     for at in range(view.start, view.end):
         event = views.events[views.kept[at]]
         repeats += event.item == own.item
@@ -78,8 +78,8 @@ def describe_moment(scene: Scene, views: Views, view: Record, repeats: int) -> N
     moment, state, slot = scene.moment, scene.signals.state[0], scene.recent_slots[-1]
     moment[:] = 0
     moment[1], moment[2], moment[3] = (
-        view.session_events - 1,
-        view.end - view.start - 1,
+        max(view.session_events - 1, 0),
+        max(view.end - view.start - 1, 0),
         7 * max(repeats - 1, 0),
     )
     moment[4] = 7 * max(weight_of(scene.model.feedback, views.events[view.event].type) - 1, 0)

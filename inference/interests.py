@@ -17,6 +17,7 @@ from streams.lookup import Lookup, find
 from streams.texts import mix
 from streams.views import Views
 
+SURE_BITS = 1.5  # the entropy of a belief whose top state is taken at its word
 MEMO_SLOTS = 1 << 15
 STRIDE = 32  # a long session is filtered from a multiple of this, which leaves 32 to 63 events
 
@@ -77,14 +78,41 @@ def _decode(hmm: Hmm, interests: Interests, lookup: Lookup, views: Views, sessio
     return int(path[steps - 2] if steps >= 3 and path[steps - 2] == path[steps - 3] else path[steps - 1])
 
 
+@step
+def _filtered_from(view: Record) -> int:
+    return int(view.end - view.session_events + max(view.session_events // STRIDE - 1, 0) * STRIDE)
+
+
+@kernel
+def name_interests(hmm: Hmm, interests: Interests, lookup: Lookup, views: Views, out: Ints) -> None:
+    """Name each view's interest: the belief's top state or, if that is unsure, the decoded one.
+
+    It is -1 where the session has no item that the model knows.
+    """
+    forecast, belief = interests.trellis[0], interests.trellis[1]
+    for row in range(len(views.rows)):
+        session, out[row] = views.kept[_filtered_from(views.rows[row]) : views.rows[row].end], -1
+        copy(forecast, hmm.initial)
+        for event in session:
+            item = find(lookup, views.events[event].item)
+            observe(hmm, forecast, belief, item)
+            out[row] = max(out[row], min(item, 0))
+        if out[row] == 0:
+            entropy = 0.0
+            for state in range(len(belief)):
+                out[row] = state if belief[state] > belief[out[row]] else out[row]
+                entropy -= belief[state] * np.log2(belief[state] + 1e-30)
+            if entropy > SURE_BITS:
+                out[row] = _decode(hmm, interests, lookup, views, session)
+
+
 @kernel
 def forecast_interest(
     hmm: Hmm, interests: Interests, lookup: Lookup, views: Views, view: Record, out: Floats
 ) -> None:
     """out (states,) = P(next state | the view's session). `lookup` numbers the items."""
-    skipped = max(view.session_events // STRIDE - 1, 0) * STRIDE
-    session = views.kept[view.end - view.session_events + skipped : view.end]
-    if view.end - view.start < interests.min_events:
+    session = views.kept[_filtered_from(view) : view.end]
+    if view.end - view.start < interests.min_events or not len(session):
         copy(out, hmm.initial)
     elif interests.decoded:
         copy(out, hmm.transitions[_decode(hmm, interests, lookup, views, session)])

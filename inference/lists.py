@@ -5,7 +5,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from inference.ranking import IN_MODEL, IN_SIGNALS, REASONS, Lists
+from inference.features import REASONS
+from inference.loop import IN_CATALOG, IN_MODEL, IN_SIGNALS, Lists
 from streams.arrivals import Arrivals
 from streams.behaviour_json import TypeCounts, put_session, put_window, type_counts
 from streams.events import EventBatch
@@ -16,7 +17,7 @@ from streams.views import Views
 
 
 class Origins(NamedTuple):
-    """Where the rows of a batch came from. With no `sources`, `record` is a row of a log."""
+    """Where the rows of a batch came from. With no `sources`, `record` is a row of a log, or -1 for a request."""
 
     users: Texts
     seq: Longs
@@ -41,11 +42,13 @@ def log_origins(batch: EventBatch, seq: Longs) -> Origins:
     return _origins(batch, seq, np.empty(0, np.int32), [])
 
 
-_REASON_TEXTS = texts_of([b',"reason":%b}' % msgspec.json.encode(reason) for reason in REASONS])
+_REASON_TEXTS = texts_of([b',"reason":%b' % msgspec.json.encode(reason) for reason in REASONS])
 
 
 @step
 def _put_origin(out: Bytes, at: int, origins: Origins, row: int) -> int:
+    if origins.record[row] < 0:
+        return at
     if len(origins.sources.offsets) == 1:
         return put_count(out, put(out, at, b',"row":'), origins.record[row])
     at = put_json(out, put(out, at, b',"source":'), origins.sources, origins.source[row])
@@ -59,12 +62,20 @@ def _put_items(out: Bytes, at: int, views: Views, lists: Lists, number: int, rea
     for rank in range(lists.sizes[number]):
         at = put(out, at, b',{"item_id":') if rank else put(out, at, b'{"item_id":')
         where, start, end = lists.names[number, rank]
-        if where == IN_SIGNALS:
-            at = put_string(out, at, lists.live_text, start, end)
+        if where in (IN_SIGNALS, IN_CATALOG):
+            at = put_string(
+                out, at, lists.live_text if where == IN_SIGNALS else lists.catalog_text, start, end
+            )
         else:
             at = put_string(out, at, lists.item_ids.data if where == IN_MODEL else views.text, start, end)
         at = put_fraction(out, put(out, at, b',"score":'), lists.scores[number, rank])
         at = put_json(out, at, reasons, lists.reasons[number, rank])
+        if lists.behind[number, rank] >= 0:
+            event = views.events[lists.behind[number, rank]]
+            at = put_string(
+                out, put(out, at, b',"because":'), views.text, event.item_at, event.item_at + event.item_size
+            )
+        at = put(out, at, b"}")
     return put(out, at, b"]")
 
 
@@ -83,7 +94,7 @@ def _write(
         view = views.rows[number]
         at = put_text(out, put(out, at, b'{"user_id":'), origins.users, view.row)
         at = put_count(out, put(out, at, b',"seq":'), origins.seq[view.row])
-        at = put_count(out, put(out, at, b',"timestamp":'), views.events[views.kept[view.end - 1]].time_ms)
+        at = put_count(out, put(out, at, b',"timestamp":'), view.time_ms)
         at = put_json(out, put(out, at, b',"model":'), model, 0)
         at = _put_origin(out, at, origins, view.row)
         at = put_session(out, put(out, at, b',"session":'), view)

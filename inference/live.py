@@ -6,12 +6,13 @@ import numpy as np
 
 from inference import features as f
 from inference import shortlist as short
+from inference.catalog import Shelves
 from inference.model import Parameters
-from inference.network import padded
 from inference.online import PORTRAYED_EVENTS, Online, leading_interest, number_of, portray
 from inference.shortlist import ABSENT, Shortlist, place_of
 from inference.visitor import Visitor, Vocabulary
 from streams.kernels import Floats, Ints, Record, step
+from streams.lookup import Lookup
 from streams.signals import FAST, NO_SLOT, SLOT_MASK, SLOW, TRENDS, Signals, has_text, slot_of
 from streams.touches import latest_query
 from streams.views import Views
@@ -35,6 +36,8 @@ class Scene(NamedTuple):
     model: Parameters
     vocabulary: Vocabulary
     signals: Signals
+    shelves: Shelves
+    erased: Lookup  # of visitors
     online: Online
     visitor: Visitor
     shortlist: Shortlist
@@ -80,7 +83,9 @@ def _place(scene: Scene, ref: int, nominate: bool) -> int:
 
 
 @step
-def _read_pairs(scene: Scene, slot: int, feature: int, kind: int, weight: float, least: float) -> None:
+def _read_pairs(
+    scene: Scene, slot: int, feature: int, kind: int, weight: float, least: float, age: int
+) -> None:
     """Add the shares of the slot's pairs, fast and slow from `kind` on, to two features from `feature` on."""
     signals = scene.signals
     item, weights, gains = signals.items[slot], signals.pair_weights[slot], signals.state[0].gains
@@ -92,6 +97,10 @@ def _read_pairs(scene: Scene, slot: int, feature: int, kind: int, weight: float,
         if place >= 0:
             scene.values[feature, place] += fast if feature != f.SEARCH else 0
             scene.values[feature + (feature != f.SEARCH), place] += slow
+            if feature == f.NEXT:
+                scene.values[f.NEXT_AGE, place] = age
+            elif feature == f.TOGETHER and fast + slow > scene.values[f.LARGEST_PART, place]:
+                scene.values[f.LARGEST_PART, place], scene.values[f.TOGETHER_AGE, place] = fast + slow, age
 
 
 @step
@@ -100,39 +109,34 @@ def add_paired(scene: Scene, views: Views, view: Record) -> None:
     query = latest_query(views, view.end - view.session_events, view.end - 1)
     search = slot_of(scene.signals, query)
     if heard[_SEARCH] and search != NO_SLOT:
-        _read_pairs(scene, search, f.SEARCH, 0, 1.0, 0.0)
+        _read_pairs(scene, search, f.SEARCH, 0, 1.0, 0.0, 0)
     taken, weight = 0, 1 - PAIR_DECAY
     for age in range(1, len(slots) + 1):
         slot = np.int64(slots[-age])
         if slot != NO_SLOT and taken < PAIRED_ITEMS and slot not in slots[len(slots) - age + 1 :]:
             if heard[_NEXT] and not taken:
-                _read_pairs(scene, slot, f.NEXT, 0, 1.0, 0.0)  # type: ignore[arg-type]
+                _read_pairs(scene, slot, f.NEXT, 0, 1.0, 0.0, age)  # type: ignore[arg-type]
             if heard[_TOGETHER]:
-                _read_pairs(scene, slot, f.TOGETHER, 2, weight, LEAST_SHARE * (1 - PAIR_DECAY))  # type: ignore[arg-type]
+                _read_pairs(scene, slot, f.TOGETHER, 2, weight, LEAST_SHARE * (1 - PAIR_DECAY), age)  # type: ignore[arg-type]
             taken, weight = taken + 1, weight * PAIR_DECAY
 
 
 @step
 def add_trending(scene: Scene) -> None:
-    signals, shortlist, heard = scene.signals, scene.shortlist, scene.model.network.heard
+    signals, heard = scene.signals, scene.model.network.heard
     if heard[_INTEREST]:
         for ref in scene.online.latest[leading_interest(scene.online)]:
             _place(scene, ref, True)
     for rate in range(TRENDS if heard[_TRENDING] else 0):
-        for rank, ref in enumerate(signals.leader_refs[rate]):
-            if not ref or (rank >= TRENDING_ITEMS[rate] and shortlist.size[0] >= shortlist.top_k):
-                break
+        for ref in signals.leader_refs[rate, : TRENDING_ITEMS[rate]]:
             _place(scene, ref, True)
 
 
 @step
 def gather(scene: Scene, views: Views, view: Record) -> None:
-    """Begin the shortlist anew, with the visitor's own items and the model's."""
+    """Nominate the visitor's own items and the model's."""
     shortlist, vocabulary, visitor = scene.shortlist, scene.vocabulary, scene.visitor
     candidates, heard = scene.model.candidates, scene.model.network.heard
-    for values in scene.values:
-        values[: padded(shortlist.size[0])] = 0
-    short.begin(shortlist, views, view)
     if heard[_RECENT]:
         short.add_recent(shortlist, views, view, visitor)
         short.add_older(shortlist, vocabulary, views, view, OWN_ITEMS)
@@ -140,10 +144,4 @@ def gather(scene: Scene, views: Views, view: Record) -> None:
         short.add_neighbours(shortlist, vocabulary, candidates.neighbours, visitor.recent, NEIGHBOUR_PART)
     if heard[_HMM]:
         short.add_state_items(shortlist, vocabulary, candidates.state_items, visitor.forecast, STATE_ITEMS)
-
-
-@step
-def fill_up(scene: Scene, views: Views, view: Record) -> None:
-    shortlist, vocabulary, heard = scene.shortlist, scene.vocabulary, scene.model.network.heard
-    short.add_popular(shortlist, vocabulary, scene.model.candidates.popular, POPULAR_ITEMS * heard[_POPULAR])
-    short.add_older(shortlist, vocabulary, views, view, shortlist.top_k)
+    short.add_known(shortlist, vocabulary, candidates.popular[: POPULAR_ITEMS * heard[_POPULAR]])

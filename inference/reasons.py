@@ -1,13 +1,15 @@
-"""Which source earned an item its place in a fitted list."""
+"""Which source earned an item its place, and which of the visitor's events is behind that."""
 
 import numpy as np
 
 from inference import features as f
+from inference.factors import CONTEXT_DECAY, CONTEXT_EVENTS
 from inference.inputs import share_of
 from inference.live import Scene
 from inference.network import HIDDEN, padded
-from inference.vectors import product
-from streams.kernels import Bytes, Floats, Ints, vector_step
+from inference.vectors import dot, product
+from streams.kernels import Bytes, Floats, Ints, Record, step, vector_step
+from streams.views import Views
 
 _SOURCES = len(f.SOURCES)
 
@@ -52,3 +54,26 @@ def explain(scene: Scene, units: Floats, best: Ints, work: Floats, reasons: Byte
         for source in range(_SOURCES):
             reason = source if parts[source] > parts[reason] else reason
         reasons[rank] = reason
+
+
+@step
+def event_behind(scene: Scene, views: Views, view: Record, place: int, reason: int) -> int:
+    """Return the event whose item did most for that reason, or -1 if the reason is not about one."""
+    age = 0
+    if reason == f.NEW_SIMILAR:
+        return int(view.event)
+    if reason in (f.CLICKED_NEXT, f.SEEN_TOGETHER):
+        age = int(scene.values[f.NEXT_AGE if reason == f.CLICKED_NEXT else f.TOGETHER_AGE, place])
+    elif reason == f.OFTEN_NEXT and scene.shortlist.items[place] >= 0:
+        intent, most, weight = scene.model.intent, 0.0, 1.0
+        for older in range(1, min(view.window_events, CONTEXT_EVENTS) + 1):
+            item = scene.visitor.recent[-older]
+            part = (
+                weight * dot(intent.contexts[item], intent.targets[scene.shortlist.items[place]])
+                if item >= 0
+                else 0
+            )
+            if part > most and item != scene.shortlist.items[place]:
+                age, most = older, part
+            weight *= CONTEXT_DECAY
+    return int(views.kept[view.end - age]) if age else -1

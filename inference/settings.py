@@ -1,17 +1,19 @@
 """Settings of the lists. Nothing heavy is imported here: `--help` loads this module."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from streams.settings import SettingsGroup
+from streams.settings import FROM_COMMAS, SettingsGroup
 
 MAX_TOP_K = 200
+MAX_EXCLUDED, MAX_INTERESTS = 500, 20  # of a request
+PURCHASES = ("purchase", "buy", "order", "orders", "transaction")
 USUAL_WEIGHTS = {
     **dict.fromkeys(("view", "click", "clicks", "pv"), 1.0),
     **dict.fromkeys(("like", "fav", "favorite", "favourite", "bookmark", "wishlist", "share"), 2.0),
     **dict.fromkeys(("cart", "carts", "addtocart", "add_to_cart"), 3.0),
-    **dict.fromkeys(("purchase", "buy", "order", "orders", "transaction"), 5.0),
+    **dict.fromkeys(PURCHASES, 5.0),
     **dict.fromkeys(("remove_from_cart", "dislike"), 0.0),
 }
 
@@ -23,6 +25,18 @@ class RankingSettings(SettingsGroup):
     """fitted weighs trained models and live signals by a network; hmm_mf blends the trained alone."""
     exclude_seen: bool = False
     """Leave out every item among the visitor's kept events."""
+    exclude_purchased: bool = False
+    """Leave out the items that the visitor has bought, among their kept events."""
+    purchase_events: Annotated[tuple[str, ...], FROM_COMMAS] = PURCHASES
+    """The event types that are purchases, in lower case."""
+    only_listed: bool = False
+    """Show only items that the catalogue lists. Otherwise one with no record is available."""
+    category_cap: int = Field(default=0, ge=0, le=MAX_TOP_K)
+    """The most items of a list that share their first category; 0 for no cap."""
+    popularity_damping: float = Field(default=0, ge=0, le=1)
+    """From 0 to 1: how far to mark popular items down."""
+    diversity: float = Field(default=0, ge=0, le=1)
+    """From 0 to 1: how far to mark down items that are like those above them."""
     hmm_inference: Literal["belief", "decoded"] = "belief"
     """Predict from the belief over all interests, or from the one that Viterbi decodes."""
     hmm_min_events: int = Field(default=0, ge=0, le=1000)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.settings import RankingSettings
 from inference.vectors import select_best
 from inference.visitor import RECENT_EVENTS, Visitor, Vocabulary
 from streams.kernels import Floats, Ints, Longs, Record, step
@@ -16,18 +15,17 @@ from streams.views import Views
 NEIGHBOURS = (40, 16, 8)  # taken from the newest known items, newest first
 LEADING_STATES = 3
 RECENCY_DECAY = 0.75  # an event's weight over that of the next
-ROOM = 256  # places, besides those for `top_k`; what is nominated beyond them is left out
+ROOM = 256  # places for what the sources nominate; the rest is left out
+PLACES = 800  # in all: with what the catalogue nominates, and enough to fill the longest list
 
 BARRED, ABSENT = -1, -2
-_SLOT_BITS = 12  # twice the kept events and the longest shortlist together
+_SLOT_BITS = 12  # well above the kept events, the excluded items and PLACES together
 
 
 class Shortlist(NamedTuple):
     """Distinct items by place, and a hash set of their keys that a new `stamp` empties."""
 
-    top_k: int
-    exclude_seen: bool
-    size: Longs  # (1,)
+    size: Longs  # (2,): the places taken, and the most that may be
     keys: Longs
     items: Ints  # its number in the model, or -1
     slots: Ints  # among the live signals, or NO_SLOT
@@ -39,13 +37,18 @@ class Shortlist(NamedTuple):
     states: Ints  # (LEADING_STATES,), working space
 
 
-def new_shortlist(settings: RankingSettings) -> Shortlist:
-    room = ROOM + settings.top_k
+def new_shortlist() -> Shortlist:
     return Shortlist(
-        *(settings.top_k, settings.exclude_seen, np.zeros(1, np.int64), np.empty(room, np.int64)),
-        *(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.int32)),
-        *(np.empty(room, np.float32), np.zeros(1, np.int32), np.zeros((1 << _SLOT_BITS, 2), np.int32)),
-        *(np.zeros(1 << _SLOT_BITS, np.int64), np.empty(LEADING_STATES, np.int32)),
+        size=np.zeros(2, np.int64),
+        keys=np.empty(PLACES, np.int64),
+        items=np.empty(PLACES, np.int32),
+        slots=np.empty(PLACES, np.int32),
+        events=np.empty(PLACES, np.int32),
+        recency=np.empty(PLACES, np.float32),
+        stamp=np.zeros(1, np.int32),
+        table=np.zeros((1 << _SLOT_BITS, 2), np.int32),
+        table_keys=np.zeros(1 << _SLOT_BITS, np.int64),
+        states=np.empty(LEADING_STATES, np.int32),
     )
 
 
@@ -80,7 +83,7 @@ def _enter(shortlist: Shortlist, key: int, place: int) -> int:
 def add(shortlist: Shortlist, key: int, item: int, slot: int, event: int) -> int:
     """Add an item unless it is there or barred, and return its place or BARRED."""
     size = shortlist.size[0]
-    if size == len(shortlist.keys):
+    if size >= shortlist.size[1]:
         return max(place_of(shortlist, key), BARRED)
     place = _enter(shortlist, key, size)
     if place == size:
@@ -98,16 +101,17 @@ def add_known(shortlist: Shortlist, vocabulary: Vocabulary, items: Ints) -> None
 
 
 @step
-def begin(shortlist: Shortlist, views: Views, view: Record) -> None:
-    """Empty the shortlist, and bar what this view's list must not hold."""
-    shortlist.size[0] = 0
+def empty(shortlist: Shortlist) -> None:
+    shortlist.size[0], shortlist.size[1] = 0, ROOM
     shortlist.stamp[0] = shortlist.stamp[0] % 0x7FFF_FFF0 + 1
     if shortlist.stamp[0] == 1:
         shortlist.table[:] = 0
-    _enter(shortlist, NO_KEY, BARRED)
-    _enter(shortlist, views.events[view.event].item, BARRED)
-    for event in views.kept[view.start : view.end if shortlist.exclude_seen else view.start]:
-        _enter(shortlist, views.events[event].item, BARRED)
+    bar(shortlist, NO_KEY)
+
+
+@step
+def bar(shortlist: Shortlist, key: int) -> None:
+    _enter(shortlist, key, BARRED)
 
 
 @step
@@ -154,12 +158,3 @@ def add_state_items(
         total += forecast[state]
     for state in states:
         add_known(shortlist, vocabulary, state_items[state, : int(forecast[state] / total * count)])
-
-
-@step
-def add_popular(shortlist: Shortlist, vocabulary: Vocabulary, popular: Ints, count: int) -> None:
-    """Add the first `count`, and as many more as it takes to fill a list."""
-    for rank in range(len(popular)):
-        if rank >= count and shortlist.size[0] >= shortlist.top_k:
-            break
-        add_known(shortlist, vocabulary, popular[rank : rank + 1])

@@ -27,9 +27,13 @@ class Examples(NamedTuple):
 
 def new_examples(most: int) -> Examples:
     return Examples(
-        *(np.zeros(most * _USUAL_PLACES * INPUTS, np.float32), np.zeros(most + 1, np.int64)),
-        *(np.empty(most, np.int32), np.empty((most, MOMENT), np.float32), np.empty(most, np.int32)),
-        *(np.empty(most, np.int64), np.zeros(1, np.int64)),
+        inputs=np.zeros(most * _USUAL_PLACES * INPUTS, np.float32),
+        starts=np.zeros(most + 1, np.int64),
+        sizes=np.empty(most, np.int32),
+        moments=np.empty((most, MOMENT), np.float32),
+        targets=np.empty(most, np.int32),
+        users=np.empty(most, np.int64),
+        total=np.zeros(1, np.int64),
     )
 
 

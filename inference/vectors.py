@@ -46,7 +46,7 @@ def _exp(number: float) -> float:
         np.float32(1) + x * (np.float32(1 / 2) + x * (np.float32(1 / 6) + x * series))
     )
     scale = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
-    return series * scale if number > -80 else np.float32(0)  # type: ignore[no-any-return]
+    return series * scale if number > -80 else np.float32(0)  # type: ignore[return-value]
 
 
 @vector_kernel

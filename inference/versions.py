@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -73,6 +74,14 @@ class ModelStore:
                 f"{self._folder}: cannot read the model store ({error.strerror}); "
                 "name a readable folder with --models"
             ) from error
+
+    def versions(self) -> list[tuple[str, Provenance]]:
+        """Return the versions whose manifests can be read, newest first."""
+        found = []
+        for folder in sorted(self._folder.glob("*T*-*"), reverse=True):
+            with suppress(OSError, NextclickError, msgspec.DecodeError):
+                found.append((folder.name, _read_manifest(folder).provenance))
+        return found
 
     def load(self, version: str) -> Model:
         """Read a version into memory, after checking it."""

@@ -48,9 +48,15 @@ def new_visitor(parameters: Parameters) -> Visitor:
 
 @step
 def describe(
-    model: Parameters, vocabulary: Vocabulary, interests: Interests, views: Views, view: Record, out: Visitor
+    model: Parameters,
+    vocabulary: Vocabulary,
+    interests: Interests,
+    views: Views,
+    view: Record,
+    out: Visitor,
+    erased: bool = False,
 ) -> None:
-    """Fill `out` from one view."""
+    """Fill `out` from one view. The trained factors of a visitor who was `erased` are not used."""
     events = views.kept[max(view.start, view.end - RECENT_EVENTS) : view.end]
     out.recent[:] = -1
     items = out.recent[RECENT_EVENTS - len(events) :]
@@ -62,7 +68,7 @@ def describe(
     fold_in_intent(model.intent, window, out.weights, out.intent)
 
     trained = find(vocabulary.visitors, view.user)
-    if trained >= 0:
+    if trained >= 0 and not erased:
         copy(out.taste, model.taste.visitors[trained])
         return
     for i in range(len(events)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from inference.features import INPUTS
 from inference.network import HIDDEN, Network, forward, padded
-from inference.shortlist import ROOM
+from inference.shortlist import PLACES
 from inference.trace import Examples
 from inference.vectors import add_scaled, dot, softmax
 from offline_training.crew import Crew
@@ -56,7 +56,7 @@ def fit_network(
 
     def mean(lists: Longs) -> tuple[Floats, float]:
         vectors, losses = zip(*crew.map(gradient, np.array_split(lists, _PIECES)), strict=True)
-        return sum(vectors) / len(lists), sum(losses) / len(lists)
+        return np.sum(vectors, axis=0) / len(lists), sum(losses) / len(lists)
 
     steps = max(min(STEPS, MOST_EPOCHS * len(fitting) // STEP_LISTS) // CHECKS, 1)
     best, curve = fixed, [mean(held_out)[1]]
@@ -79,8 +79,8 @@ def fit_network(
 @compiled(fastmath=REORDERED)
 def add_gradients(network: Network, examples: Examples, lists: Longs, out: Network) -> float:
     """Add the gradients of −log softmax(logits)[target] over `lists` to `out`, and return the summed loss."""
-    units, loss = np.empty((HIDDEN, 2 * ROOM), np.float32), 0.0
-    all_errors, back = np.empty(2 * ROOM, np.float32), np.empty(2 * ROOM, np.float32)
+    units, loss = np.empty((HIDDEN, PLACES), np.float32), 0.0
+    all_errors, back = np.empty(PLACES, np.float32), np.empty(PLACES, np.float32)
     for number in lists:
         size, moment = examples.sizes[number], examples.moments[number]
         inputs = examples.inputs[examples.starts[number] : examples.starts[number + 1]].reshape(INPUTS, -1)
@@ -99,7 +99,7 @@ def add_gradients(network: Network, examples: Examples, lists: Longs, out: Netwo
             for place in range(len(errors)):
                 back[place] = errors[place] * network.outputs[h] if units[h, place] > 0 else 0
                 total += back[place]
-            add_scaled(out.moment[h], total, moment)
+            add_scaled(out.moment[h], float(total), moment)
             for feature in range(INPUTS):
                 out.hidden[h, feature] += dot(inputs[feature], back)
     return loss

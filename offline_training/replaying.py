@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from inference.catalog import Catalog
 from inference.model import Model
-from inference.ranking import Lists, Ranker
+from inference.ranking import Knowledge, Lists, Ranker
 from inference.settings import RankingSettings
 from streams.behaviour import Behaviour
 from streams.events import EventBatch
@@ -17,8 +18,14 @@ BATCH_ROWS = 8192
 
 
 class Replay:
-    def __init__(self, model: Model | None, ranking: RankingSettings, behaviour: BehaviourSettings) -> None:
-        self.ranker = Ranker(model, ranking)
+    def __init__(
+        self,
+        model: Model | None,
+        ranking: RankingSettings,
+        behaviour: BehaviourSettings,
+        catalog: Catalog | None = None,
+    ) -> None:
+        self.ranker = Ranker(model, ranking, Knowledge(catalog=catalog) if catalog else None)
         self._visitors = MemoryVisitors(Behaviour(behaviour))
 
     def views(self, events: pa.Table) -> Iterator[tuple[EventBatch, Views]]:

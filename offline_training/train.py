@@ -51,7 +51,8 @@ def ablations(
         if len(log) - split >= LEAST_EXAMPLES and pc.any(pc.not_equal(part["item_id"], "")).as_py():
             earlier = fit_sources(part, training, behaviour, crew)
         for unheard in (None, *SOURCES):
-            network, curve = fixed_network(unheard), []
+            network = fixed_network(unheard)
+            curve: list[float] = []
             if earlier:
                 rng = np.random.default_rng(training.seed)
                 scout = replace(earlier, parameters=earlier.parameters._replace(network=network))

@@ -27,7 +27,7 @@ from streams.settings import BehaviourSettings, milliseconds
 from streams.texts import NO_KEY, Texts, key_of, keys_of, texts_of, unpack
 from streams.views import EVENT, MAX_KEPT, VIEW, Views
 
-_TICK = int(Kind.TICK)
+_TICK, _ERASURE = int(Kind.TICK), int(Kind.ERASURE)
 
 
 class Visitors(NamedTuple):
@@ -121,26 +121,45 @@ def _insert(histories: Histories, visitor: Record, row: int, rules: _Rules, out:
 
 
 @step
-def _describe(histories: Histories, visitor: Record, rules: _Rules, view: Record, kept: Ints) -> None:
-    """Fill `view`, whose `start` is set, from the visitor as they are now."""
-    view.user, view.end = visitor.key, view.start + visitor.size
+def _describe(
+    histories: Histories, visitor: Record, rules: _Rules, now_ms: int, view: Record, kept: Ints
+) -> None:
+    """Fill `view`, whose `start` is set, as of `now_ms` or the visitor's newest event, whichever is later."""
+    view.user, view.end, view.time_ms = visitor.key, view.start + visitor.size, now_ms
+    view.session_start_ms = view.session_events = view.window_events = 0
+    if not visitor.size:
+        return
     for place in range(visitor.size):
         kept[view.start + place] = histories.order[visitor.at + place]
-    first = sessions.session_first(histories, visitor, rules.gap_ms)
-    view.session_start_ms = sessions.start_ms(histories, visitor, first)
-    view.session_events = visitor.size - first
-    first = visitor.size - 1
-    edge_ms = event_at(histories, visitor, first).time_ms - rules.window_ms
+    view.time_ms = event_at(histories, visitor, visitor.size - 1).time_ms
+    if now_ms - view.time_ms <= rules.gap_ms:
+        first = sessions.session_first(histories, visitor, rules.gap_ms)
+        view.session_start_ms = sessions.start_ms(histories, visitor, first)
+        view.session_events = visitor.size - first
+    first, edge_ms = visitor.size, max(now_ms, view.time_ms) - rules.window_ms
     while first > 0 and event_at(histories, visitor, first - 1).time_ms > edge_ms:
         first -= 1
     view.window_events = visitor.size - first
 
 
 @kernel
-def _describe_first(histories: Histories, rules: _Rules, views: Views) -> None:
-    view = views.rows[0]
-    _describe(histories, histories.visitors[0], rules, view, views.kept)
-    view.event = views.kept[view.end - 1]
+def _look(histories: Histories, rules: _Rules, cutoffs_ms: Longs, views: Views, unused: Summaries) -> None:
+    start = 0
+    for row in range(len(views.rows)):
+        visitor, shown, view = histories.visitors[row], histories.events[row], views.rows[row]
+        while visitor.size and event_at(histories, visitor, 0).time_ms <= cutoffs_ms[row]:
+            visitor.at, visitor.size, visitor.cut_start_ms = visitor.at + 1, visitor.size - 1, NOT_CUT
+        landed = False
+        if visitor.size:
+            newest = event_at(histories, visitor, visitor.size - 1)
+            shown.time_ms = max(shown.time_ms, newest.time_ms)
+            landed = newest.item == shown.item and shown.time_ms - newest.time_ms < rules.window_ms
+            visitor.size *= shown.time_ms - newest.time_ms <= rules.expiry_ms
+        if shown.item != NO_KEY and not landed:
+            _insert(histories, visitor, row, rules, unused)
+        view.row, view.start = row, start
+        _describe(histories, visitor, rules, shown.time_ms, view, views.kept)
+        view.event, start = views.kept[view.end - 1] if visitor.size else row, view.end
 
 
 @kernel
@@ -151,11 +170,13 @@ def _apply(histories: Histories, rows: _Rows, rules: _Rules, views: Views, summa
         visitor = histories.visitors[rows.visitor[row]]
         if rows.kind[row] == _TICK:
             sessions.close_sessions(histories, visitor, rows.time_ms[row], rules.gap_ms, row, summaries)
+        elif rows.kind[row] == _ERASURE:
+            visitor.size, visitor.cut_start_ms = 0, NOT_CUT
         elif not _is_duplicate(histories, visitor, rows.event_id[row]):
             _insert(histories, visitor, row, rules, summaries)
             view = views.rows[accepted]
             view.row, view.event, view.start = row, row, start
-            _describe(histories, visitor, rules, view, views.kept)
+            _describe(histories, visitor, rules, 0, view, views.kept)
             accepted, start = accepted + 1, view.end
     return accepted
 
@@ -188,15 +209,7 @@ class Behaviour:
     def apply(self, batch: EventBatch, visitors: Visitors, states: Sequence[bytes]) -> Applied:
         """Apply a batch of clicks and ticks to `states`, one for each visitor and empty for a new one."""
         rows, histories, room = _open_histories(batch, visitors, states)
-        most_copied = int(room[rows.visitor].sum())  # a row shows, or summarises, each kept event once
-        views = Views(np.empty(len(batch), VIEW), np.empty(most_copied, np.int32), *histories[2:])
-        summaries = Summaries(
-            np.empty(len(histories.events) + 1, SUMMARY),
-            np.empty(most_copied, np.int32),
-            np.empty(2 * len(histories.events), np.int64),
-            np.zeros(1, np.int64),
-        )
-        summaries.rows[0] = 0
+        views, summaries = _room_for_output(rows, histories, room)
         accepted = _apply(histories, rows, self._rules, views, summaries)
 
         size = _text_bytes(histories.events) + MAX_EVENT_OVERHEAD * len(histories.events)
@@ -205,13 +218,33 @@ class Behaviour:
         _close(histories, self._rules.gap_ms, changed, due_ms)
         return Applied(views._replace(rows=views.rows[:accepted]), summaries, unpack(changed), due_ms)
 
-    def view(self, user_id: str, state: bytes) -> Views:
-        """Return the visitor as of their newest event. The state must not be empty."""
-        batch = make_batch(1, user_id=[user_id])
-        _, histories, room = _open_histories(batch, visitors_of(batch), [state])
-        views = Views(np.zeros(1, VIEW), np.empty(room[0], np.int32), *histories[2:])
-        _describe_first(histories, self._rules, views)
+    def look(self, batch: EventBatch, states: Sequence[bytes], cutoffs_ms: Longs) -> Views:
+        """Return a view of each row's visitor, with a state of its own, as of the row's time. Nothing changes.
+
+        A row's item is one on screen, and counts as a click unless that click is the newest already. Events up
+        to the row's cutoff are left out.
+        """
+        visitors = Visitors(batch["user_id"], pa.array(np.arange(len(batch), dtype=np.int32)).to_numpy())
+        rows, histories, room = _open_histories(batch, visitors, states)
+        views, summaries = _room_for_output(rows, histories, room)
+        _look(histories, self._rules, cutoffs_ms, views, summaries)
         return views
+
+    def view(self, user_id: str, state: bytes, now_ms: int = 0, cutoff_ms: int = -1) -> Views:
+        return self.look(make_batch(1, user_id=[user_id], timestamp=[now_ms]), [state], np.array([cutoff_ms]))
+
+
+def _room_for_output(rows: _Rows, histories: Histories, room: Longs) -> tuple[Views, Summaries]:
+    most_copied = int(room[rows.visitor].sum())  # a row shows, or summarises, each kept event once
+    views = Views(np.empty(len(rows.kind), VIEW), np.empty(most_copied, np.int32), *histories[2:])
+    summaries = Summaries(
+        np.empty(len(histories.events) + 1, SUMMARY),
+        np.empty(most_copied, np.int32),
+        np.empty(2 * len(histories.events), np.int64),
+        np.zeros(1, np.int64),
+    )
+    summaries.rows[0] = 0
+    return views, summaries
 
 
 def _open_histories(

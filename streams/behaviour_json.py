@@ -39,6 +39,8 @@ def _put_end(out: Bytes, at: int, truncated: bool) -> int:
 
 @step
 def put_session(out: Bytes, at: int, view: Record) -> int:
+    if not view.session_events:
+        return put(out, at, b'{"id":null,"events":0}')
     at = _put_session_id(out, put(out, at, b'{"id":'), view.user, view.session_start_ms)
     at = put_count(out, put(out, at, b',"events":'), min(view.session_events, MAX_COUNTED))
     return _put_end(out, at, view.session_events > MAX_COUNTED)
@@ -56,10 +58,11 @@ def put_window(out: Bytes, at: int, views: Views, view: Record, table: TypeCount
             table.examples[slot], table.used[types] = views.kept[place], slot
             types += 1
         table.counts[slot] += 1
+    at = put(out, at, b"{")
     for number in range(types):
         slot = table.used[number]
         event = views.events[table.examples[slot]]
-        at = put(out, at, b",") if number else put(out, at, b"{")
+        at = put(out, at, b",") if number else at
         at = put_string(out, at, views.text, event.type_at, event.type_at + event.type_size)
         at = put_count(out, put(out, at, b":"), table.counts[slot])
         table.counts[slot] = 0

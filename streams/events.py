@@ -18,6 +18,7 @@ class Kind(IntEnum):
     IGNORED = 2
     REJECTED = 3  # `event_type` holds the reason's code, and `query` the cause in words
     TICK = 4  # the stream clock has reached `timestamp`: close this visitor's idle sessions
+    ERASURE = 5  # forget this visitor, whose events up to `timestamp` are void
 
 
 # No column holds nulls: absent text is "", and an absent value is NaN.

@@ -31,7 +31,7 @@ def features(views: Views) -> dict[str, Any]:
         views.kept[view["end"] - min(view["window_events"], MAX_COUNTED) : view["end"]][::-1]
     ]
     return {
-        "timestamp": int(window["time_ms"][0]),
+        "timestamp": int(view["time_ms"]),
         **msgspec.json.decode(document),
         "recent_items": _distinct(views.text, window, "item"),
         "searches": _distinct(views.text, window, "query"),

@@ -28,16 +28,23 @@ def find(lookup: Lookup, key: int) -> int:
 
 
 @kernel
+def enter(lookup: Lookup, key: int, place: int) -> int:
+    """Return the place of `key`, which is `place` if it is new. There must be room."""
+    slot = _slot_of(lookup, key)
+    if lookup[slot, 1] == ABSENT:
+        lookup[slot, 0], lookup[slot, 1] = key, place
+    return int(lookup[slot, 1])
+
+
+@kernel
 def _fill(lookup: Lookup, keys: Longs) -> None:
     lookup[:] = ABSENT
     for place in range(len(keys)):
-        slot = _slot_of(lookup, keys[place])
-        lookup[slot, 0] = keys[place]
-        lookup[slot, 1] = place
+        enter(lookup, keys[place], place)
 
 
-def lookup_of(keys: Longs) -> Lookup:
-    """Index distinct keys."""
-    lookup = np.empty((1 << (2 * len(keys)).bit_length(), 2), np.int64)
+def lookup_of(keys: Longs, room: int = 0) -> Lookup:
+    """Index distinct keys, with `room` for so many in all."""
+    lookup = np.empty((1 << (2 * max(len(keys), room)).bit_length(), 2), np.int64)
     _fill(lookup, keys)
     return lookup

@@ -19,6 +19,7 @@ from streams.kernels import (
     step,
     vector_step,
 )
+from streams.references import by_address
 from streams.texts import NO_KEY
 from streams.touches import REACH
 
@@ -325,5 +326,6 @@ def learn(signals: Signals, partition: int, touch: Record, text: Bytes) -> int:
 
 @kernel
 def learn_all(signals: Signals, partitions: Ints, touches: Records, text: Bytes) -> None:
+    tables = by_address(signals)
     for number in range(len(touches)):
-        learn(signals, partitions[number], touches[number], text)
+        learn(tables, partitions[number], touches[number], text)

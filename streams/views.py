@@ -31,10 +31,12 @@ EVENT = np.dtype(
 )
 
 # The visitor's events are `events[kept[start:end]]`, oldest first. The last `session_events` of them are
-# the session and the last `window_events` the window; both are at least 1 and at most MAX_KEPT.
+# the session and the last `window_events` the window; both are at most MAX_KEPT, and at least 1
+# unless the visitor is only being looked at.
 VIEW = np.dtype(
     [
         ("user", np.int64),  # key
+        ("time_ms", np.int64),  # of the newest event
         ("session_start_ms", np.int64),
         ("start", np.int64),
         ("end", np.int64),

@@ -3,10 +3,9 @@ import pytest
 
 from inference.features import INPUTS, MOMENT
 from inference.network import HIDDEN, Network, forward
-from inference.ranking import Ranker
+from inference.ranking import Knowledge, Ranker
 from inference.settings import RankingSettings
 from inference.vectors import product
-from streams.signals import new_signals
 from tests.offline_training.generated import log_of, read, shop_log, trained, views_of
 
 
@@ -15,10 +14,10 @@ def shop():
     return trained(shop_log())
 
 
-def last(clicks, model=None, signals=None, **columns):
+def last(clicks, model=None, knowledge=None, **columns):
     """Return the last list's reasons by item, best first. A click is written `visitor:item`."""
     (views,) = views_of(log_of(*zip(*(click.split(":") for click in clicks.split()), strict=True), **columns))
-    return {item: reason for item, _, reason in read(Ranker(model, RankingSettings(), signals), views)[-1]}
+    return {item: reason for item, _, reason in read(Ranker(model, RankingSettings(), knowledge), views)[-1]}
 
 
 def test_an_unknown_item_is_shown_to_others_once_two_visitors_have_touched_it():
@@ -46,10 +45,10 @@ def test_a_search_leads_where_it_led_others_in_any_word_order_and_case():
 
 
 def test_an_item_newer_than_the_model_is_shown_and_outlives_a_new_model(shop):
-    signals = new_signals()
+    knowledge = Knowledge()
     rush = " ".join(f"u{n}:toys-1 u{n}:just-in" for n in range(30))
-    assert "just-in" in last(f"{rush} ann:toys-1", shop, signals)
-    assert "just-in" in last("bob:toys-1", trained(shop_log(visitors=200), hmm_states=7), signals)
+    assert "just-in" in last(f"{rush} ann:toys-1", shop, knowledge)
+    assert "just-in" in last("bob:toys-1", trained(shop_log(visitors=200), hmm_states=7), knowledge)
 
 
 def test_a_new_items_portrait_takes_after_those_who_click_it(shop):

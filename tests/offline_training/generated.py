@@ -71,7 +71,7 @@ def views_of(log, batch_rows=None):
 def read(ranker, views):
     """Rank, and spell each list as (item, score, reason) triples."""
     lists = ranker.rank(views)
-    texts = (lists.item_ids.data, views.text, lists.live_text)
+    texts = (lists.item_ids.data, views.text, lists.live_text, lists.catalog_text)
     return [
         [
             (bytes(texts[where][start:end]).decode(), float(score), REASONS[reason])

@@ -1,0 +1,164 @@
+"""For each view: learn from its event, gather a shortlist, score it, and keep the best that the rules allow."""
+
+from typing import NamedTuple
+
+from inference import blend, content, inputs, live, rules
+from inference.asks import Asks
+from inference.interests import Interests
+from inference.live import Scene
+from inference.network import forward, padded
+from inference.reasons import event_behind, explain
+from inference.rules import Verdicts
+from inference.shortlist import PLACES
+from inference.trace import Examples, record
+from inference.vectors import softmax
+from inference.visitor import describe
+from streams.kernels import Bytes, Floats, Ints, Longs, Record, kernel, step
+from streams.lookup import find
+from streams.references import by_address
+from streams.signals import TEXT_BYTES, learn
+from streams.texts import NO_KEY, Texts
+from streams.touches import Touches
+from streams.views import Views
+
+IN_MODEL, IN_VIEWS, IN_SIGNALS, IN_CATALOG = range(4)
+
+
+class Lists(NamedTuple):
+    """One list for each view, best first. Beyond a row's size, its cells are zero."""
+
+    keys: Longs  # (rows, k)
+    scores: Floats  # (rows, k), in [0, 1]
+    reasons: Bytes  # (rows, k): an index into REASONS
+    behind: Ints  # (rows, k): the event of the views that the reason is about, or -1
+    sizes: Ints  # (rows,)
+    names: Ints  # (rows, k, 3): the text that holds the item's id (IN_MODEL and so on), its start and its end
+    item_ids: Texts  # the model's
+    live_text: Bytes  # good until the signals have learned another batch
+    catalog_text: Bytes
+
+
+class Lesson(NamedTuple):
+    """What the views of a batch teach, each with its partition of the events topic."""
+
+    touches: Touches
+    partitions: Ints
+
+
+class Workspace(NamedTuple):
+    fitted: bool
+    interests: Interests
+    blend_weights: Floats
+    verdicts: Verdicts
+    units: Floats  # (HIDDEN, places)
+    scores: Floats  # (places,)
+    best: Ints  # (MAX_TOP_K,)
+    slopes: Floats  # (5, inputs), for `explain`
+
+
+class Job(NamedTuple):
+    """Lists are made if `lists` has rows. Otherwise the rows with a key in `next_items` are traced."""
+
+    views: Views
+    lesson: Lesson
+    asks: Asks
+    words: Longs  # as from `query_terms`, if there is a catalogue
+    lists: Lists
+    next_items: Longs
+    examples: Examples
+
+
+@step
+def _note(
+    scene: Scene, verdicts: Verdicts, views: Views, view: Record, place: int, out: Lists, row: int, rank: int
+) -> None:
+    """Note the rest of what a list says of the item at a place, once its reason is known."""
+    shortlist, name = scene.shortlist, out.names[row, rank]
+    if verdicts.reasons[place] != rules.BY_SOURCE:
+        out.reasons[row, rank] = verdicts.reasons[place]
+    out.keys[row, rank] = shortlist.keys[place]
+    out.behind[row, rank] = event_behind(scene, views, view, place, out.reasons[row, rank])
+    if shortlist.items[place] >= 0:
+        offsets = out.item_ids.offsets[shortlist.items[place] :]
+        name[0], name[1], name[2] = IN_MODEL, offsets[0], offsets[1]
+    elif verdicts.rows[place] >= 0:
+        listed = scene.shelves.items[verdicts.rows[place]]
+        name[0], name[1], name[2] = IN_CATALOG, listed.text_at, listed.text_at + listed.id_size
+    elif shortlist.events[place] >= 0:
+        event = views.events[shortlist.events[place]]
+        name[0], name[1], name[2] = IN_VIEWS, event.item_at, event.item_at + event.item_size
+    else:
+        known = scene.signals.items[shortlist.slots[place]]
+        name[0], name[1] = IN_SIGNALS, known.text_at % TEXT_BYTES
+        name[2] = name[1] + known.text_size
+
+
+@kernel
+def run_job(whole_scene: Scene, whole_workspace: Workspace, whole_job: Job) -> None:
+    """Every path shares this loop, so the ranker is fitted on the very inputs that it will be given."""
+    scene, workspace, job = by_address(whole_scene), by_address(whole_workspace), by_address(whole_job)
+    views, out, shortlist, verdicts = job.views, job.lists, scene.shortlist, workspace.verdicts
+    for row in range(len(views.rows)):
+        view, ask = views.rows[row], job.asks.rows[min(row, len(job.asks.rows) - 1)]
+        if workspace.fitted:
+            slot = learn(
+                scene.signals,
+                job.lesson.partitions[row],
+                job.lesson.touches.rows[row],
+                job.lesson.touches.text,
+            )
+            live.follow(scene, views, view, slot)
+        if not len(out.sizes) and job.next_items[view.row] == NO_KEY:
+            continue
+
+        erased = find(scene.erased, view.user) >= 0
+        describe(scene.model, scene.vocabulary, workspace.interests, views, view, scene.visitor, erased)
+        for values in scene.values:
+            values[: padded(shortlist.size[0])] = 0
+        rules.begin(scene, verdicts, views, view, job.asks, ask)
+        if workspace.fitted:
+            live.gather(scene, views, view)
+            live.add_trending(scene)
+            live.add_paired(scene, views, view)
+        else:
+            blend.gather(scene.model.candidates, scene.vocabulary, views, view, scene.visitor, shortlist)
+        shortlist.size[1] = PLACES
+        rules.judge(scene, verdicts, ask)
+        if len(job.words):
+            content.add_chosen(scene, verdicts, job.asks, ask)
+            content.add_new_products(scene, verdicts, views, view, ask)
+            content.add_matches(scene, verdicts, ask, job.words[row])
+        rules.fill_up(scene, verdicts, views, view, ask, workspace.fitted)
+
+        scores = workspace.scores[: shortlist.size[0]]
+        if not len(scores):
+            continue
+        blend.model_probabilities(scene.model, scene.visitor, shortlist, scene.values)
+        if workspace.fitted:
+            inputs.add_live_values(scene)
+            inputs.describe_moment(scene, views, view, inputs.add_own_values(scene, views, view))
+            inputs.finish(scene)
+            if not len(out.sizes):
+                record(scene, view.user, job.next_items[view.row], job.examples)
+                continue
+            forward(
+                scene.model.network,
+                scene.inputs,
+                scene.moment,
+                workspace.units,
+                workspace.scores,
+                len(scores),
+            )
+            softmax(scores)
+        else:
+            blend.score(workspace.blend_weights, scene.values, scores)
+
+        best = workspace.best[: rules.choose(scene, verdicts, ask, scores, workspace.best)]
+        if workspace.fitted:
+            explain(scene, workspace.units, best, workspace.slopes, out.reasons[row])
+        out.sizes[row] = len(best)
+        for rank, place in enumerate(best):
+            if not workspace.fitted:
+                out.reasons[row, rank] = blend.reason_of(workspace.blend_weights, scene.values, place)
+            out.scores[row, rank] = scores[place]
+            _note(scene, verdicts, views, view, place, out, row, rank)

@@ -1,0 +1,240 @@
+"""The one final filter of every list: what may be shown, enough of it, and which of it goes first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from inference import features as f
+from inference import shortlist as short
+from inference.asks import Asks
+from inference.catalog import has_term, newest_link, row_at
+from inference.live import Scene, number_in_model
+from inference.shortlist import ABSENT, place_of
+from inference.vectors import dot, select_best
+from streams.kernels import Flags, Floats, Ints, Longs, Record, step
+from streams.lookup import find
+from streams.signals import NO_SLOT, SLOT_MASK, SLOW, has_text, slot_of
+from streams.texts import NO_KEY, keys_of, texts_of
+from streams.views import Views
+
+MOST_SCANNED = 20_000  # of popular items, and of the catalogue, to fill one list
+NEW_PRODUCT_EVERY = 5  # places
+BY_SOURCE = 255
+
+
+class Verdicts(NamedTuple):
+    """What the rules say of each place of the shortlist."""
+
+    counts: Longs  # (3,): places judged; how many of them a list could take; the category asked for
+    rows: Ints  # in the catalogue, or -1
+    allowed: Flags
+    groups: Longs  # its first category, or NO_KEY
+    boosts: Floats  # 0 to 1: how well it matches the search or the chosen categories
+    novelty: Floats  # above 0 for a new product like the current item
+    reasons: Ints  # an index into REASONS, or BY_SOURCE
+    everything: Longs  # (1,): the term that all items have
+
+
+def new_verdicts(places: int) -> Verdicts:
+    return Verdicts(
+        counts=np.zeros(3, np.int64),
+        rows=np.zeros(places, np.int32),
+        allowed=np.zeros(places, np.bool_),
+        groups=np.zeros(places, np.int64),
+        boosts=np.zeros(places, np.float32),
+        novelty=np.zeros(places, np.float32),
+        reasons=np.zeros(places, np.int32),
+        everything=keys_of(texts_of(["*"])),
+    )
+
+
+@step
+def begin(scene: Scene, verdicts: Verdicts, views: Views, view: Record, asks: Asks, ask: Record) -> None:
+    """Empty the shortlist, and bar what this list must not hold whatever the catalogue says."""
+    short.empty(scene.shortlist)
+    verdicts.counts[0], verdicts.counts[1], verdicts.counts[2] = 0, 0, asks.keys[ask.first]
+    short.bar(scene.shortlist, views.events[view.event].item)
+    for key in asks.keys[ask.first + 1 : ask.first + 1 + ask.excluded]:
+        short.bar(scene.shortlist, key)
+    for at in range(view.start, view.end if ask.no_seen or ask.no_purchased else view.start):
+        event = views.events[views.kept[at]]
+        if ask.no_seen or event.type in asks.purchases:
+            short.bar(scene.shortlist, event.item)
+
+
+@step
+def admits(scene: Scene, verdicts: Verdicts, row: int) -> bool:
+    """Whether the catalogue lets the item of a row, or one with no row, into this list."""
+    shelves, category = scene.shelves, verdicts.counts[2]
+    if row < 0:
+        return bool(not shelves.used[0].only_listed and category == NO_KEY)
+    return bool(
+        shelves.items[row].available
+        and (category == NO_KEY or has_term(shelves, shelves.items[row], category))
+    )
+
+
+@step
+def _group_of(scene: Scene, row: int) -> int:
+    if row < 0 or not scene.shelves.items[row].category_count:
+        return NO_KEY
+    return int(scene.shelves.terms[scene.shelves.items[row].terms_at + 1])
+
+
+@step
+def _has_room(verdicts: Verdicts, group: int, cap: int) -> bool:
+    """Whether fewer than `cap` of the allowed places so far are in the group."""
+    taken = 0
+    for place in range(verdicts.counts[0] if cap and group != NO_KEY else 0):
+        taken += verdicts.allowed[place] and verdicts.groups[place] == group
+    return not cap or taken < cap
+
+
+@step
+def judge(scene: Scene, verdicts: Verdicts, ask: Record) -> None:
+    """Give a verdict on each place that has none yet."""
+    for place in range(verdicts.counts[0], scene.shortlist.size[0]):
+        row = (
+            find(scene.shelves.item_lookup, scene.shortlist.keys[place])
+            if scene.shelves.used[0].items
+            else -1
+        )
+        verdicts.rows[place], verdicts.groups[place] = row, _group_of(scene, row)
+        verdicts.allowed[place] = admits(scene, verdicts, row)
+        verdicts.boosts[place], verdicts.novelty[place], verdicts.reasons[place] = 0, 0, BY_SOURCE
+        if verdicts.allowed[place] and verdicts.counts[1] < ask.k:
+            verdicts.counts[1] += _has_room(verdicts, verdicts.groups[place], ask.category_cap)
+        verdicts.counts[0] += 1
+
+
+@step
+def offer(scene: Scene, verdicts: Verdicts, ask: Record, key: int, event: int, reason: int) -> int:
+    """Add an item if a list could take it. Return its place if it is there and allowed, else ABSENT."""
+    place = place_of(scene.shortlist, key)
+    if place == ABSENT:
+        row = find(scene.shelves.item_lookup, key)
+        if not admits(scene, verdicts, row) or not _has_room(
+            verdicts, _group_of(scene, row), ask.category_cap
+        ):
+            return ABSENT
+        place = short.add(
+            scene.shortlist, key, find(scene.vocabulary.items, key), slot_of(scene.signals, key), event
+        )
+        judge(scene, verdicts, ask)
+        if place >= 0:
+            verdicts.reasons[place] = reason
+    return place if place >= 0 and verdicts.allowed[place] else ABSENT
+
+
+@step
+def leader_key(scene: Scene, ref: int) -> int:
+    """Return the key of a trend's leader, or NO_KEY if it has gone or cannot be named."""
+    item = scene.signals.items[ref & SLOT_MASK]
+    if (
+        not ref
+        or item.ref != ref
+        or not (has_text(scene.signals, item) or number_in_model(scene, ref & SLOT_MASK) >= 0)
+    ):
+        return NO_KEY
+    return int(item.key)
+
+
+@step
+def fill_up(scene: Scene, verdicts: Verdicts, views: Views, view: Record, ask: Record, live: bool) -> None:
+    """Go on down the trending, popular, own and listed items until a whole list can be made."""
+    leaders, popular, shelves = scene.signals.leader_refs[SLOW], scene.model.candidates.popular, scene.shelves
+    trending = len(leaders) if live and scene.model.network.heard[f.SOURCE_OF[f.TREND]] else 0
+    known = trending + min(len(popular), MOST_SCANNED)
+    own = known + view.end - view.start
+    link = (
+        newest_link(shelves, verdicts.counts[2] or verdicts.everything[0])
+        if verdicts.counts[1] < ask.k
+        else -1
+    )
+    for turn in range(own + MOST_SCANNED):
+        if verdicts.counts[1] >= ask.k or (turn >= own and link < 0):
+            return
+        event, reason = -1, BY_SOURCE
+        if turn < trending:
+            key = leader_key(scene, leaders[turn])
+        elif turn < known:
+            key = scene.vocabulary.keys[popular[turn - trending]]
+        elif turn < own:
+            event = views.kept[view.end - 1 - (turn - known)]
+            key, reason = views.events[event].item, f.RECENTLY_SEEN
+        else:
+            row = row_at(shelves, link)
+            key, reason, link = (
+                shelves.items[row].key if row >= 0 else NO_KEY,
+                f.IN_CATALOG,
+                shelves.older[link],
+            )
+        offer(scene, verdicts, ask, key, event, reason)
+
+
+@step
+def _likeness(scene: Scene, verdicts: Verdicts, a: int, b: int) -> float:
+    """1 within a category; otherwise the cosine of two items' vectors, where both have one."""
+    items, slots, factors = scene.shortlist.items, scene.shortlist.slots, len(scene.visitor.intent)
+    if verdicts.groups[a] != NO_KEY and verdicts.groups[a] == verdicts.groups[b]:
+        return 1.0
+    if items[a] >= 0 and items[b] >= 0:
+        p, q = scene.model.intent.targets[items[a]], scene.model.intent.targets[items[b]]
+    elif slots[a] != NO_SLOT and slots[b] != NO_SLOT:
+        p, q = scene.online.portraits[slots[a], :factors], scene.online.portraits[slots[b], :factors]
+    else:
+        return 0.0
+    return min(max(float(dot(p, q) / np.sqrt(dot(p, p) * dot(q, q) + 1e-12)), 0.0), 1.0)
+
+
+@step
+def _adjust(scene: Scene, verdicts: Verdicts, ask: Record, scores: Floats) -> None:
+    """Damp popular items; put matches above all others; give what is not allowed a score below 0."""
+    boosted = False
+    for place in range(len(scores)):
+        boosted |= verdicts.boosts[place] > 0
+    for place in range(len(scores)):
+        if ask.damping:
+            share = max(scene.values[f.POPULAR, place], scene.values[f.TREND + 2, place])
+            scores[place] /= (1 + 10_000 * share) ** ask.damping
+        if boosted:  # where others went after this search is as good as a match
+            scores[place] = (
+                scores[place] + 2 * max(verdicts.boosts[place], scene.values[f.SEARCH, place] > 0.1)
+            ) / 3
+        if not verdicts.allowed[place]:
+            scores[place] = -1
+
+
+@step
+def choose(scene: Scene, verdicts: Verdicts, ask: Record, scores: Floats, best: Ints) -> int:
+    """Fill `best` with the list's places, leave their final `scores` falling, and return how many there are."""
+    _adjust(scene, verdicts, ask, scores)
+    novel = False
+    for place in range(len(scores)):
+        novel |= verdicts.novelty[place] > 0
+    if not (novel or ask.diversity or ask.category_cap):
+        size = select_best(scores, best[: ask.k])
+        while size and scores[best[size - 1]] < 0:
+            size -= 1
+        return size
+    for rank in range(ask.k):
+        chosen, slot_for_new = -1, (rank + 1) % NEW_PRODUCT_EVERY == 0
+        top = (-1.0, -1.0)
+        for place in range(len(scores)):
+            worth = (float(verdicts.novelty[place]) * slot_for_new, float(scores[place]))
+            if verdicts.allowed[place] and worth > top:
+                chosen, top = place, worth
+        if chosen < 0:
+            return rank
+        best[rank], verdicts.allowed[chosen], group = chosen, False, verdicts.groups[chosen]
+        if top[0] > 0:
+            scores[chosen], verdicts.reasons[chosen] = scores[best[rank - 1]], f.NEW_SIMILAR
+        taken = 0
+        for earlier in best[: rank + 1]:
+            taken += group != NO_KEY and verdicts.groups[earlier] == group
+        for place in range(len(scores)):
+            if taken and taken == ask.category_cap and verdicts.groups[place] == group:
+                verdicts.allowed[place] = False
+            if ask.diversity and verdicts.allowed[place]:
+                scores[place] *= 1 - 0.9 * ask.diversity * _likeness(scene, verdicts, place, chosen)
+    return int(ask.k)
