@@ -63,6 +63,7 @@ def _send_at_pace(site: Installation, later: pa.Table, pace: int) -> None:
     for number, click in enumerate(later.to_pylist()):
         time.sleep(max(0, started + number / pace - time.monotonic()))
         producer.produce(site.clicks, msgspec.json.encode(click), click["user_id"])
+        producer.poll(0)
     producer.flush()
 
 

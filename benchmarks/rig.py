@@ -81,6 +81,7 @@ class Installation:
             **{"kafka": kafka, "redis": redis, "name": self.name, "models": folder / "models"},
             **{"clicks_topic": self.clicks, "recommendations_topic": self.lists},
             **{"sessions_topic": self.sessions, "dead_letters_topic": self.dead_letters},
+            "catalog_topic": f"{self.name}-catalog",
             **settings,
         }
         self.workers: list[subprocess.Popen[bytes]] = []

@@ -30,6 +30,7 @@ Argument = tuple[str, dict[str, Any]]
 
 _LOG_HELP = "a CSV, JSON Lines or Parquet file, a folder of them, or a glob"
 _LOGS: Argument = ("logs", {"nargs": "+", "metavar": "LOG", "help": _LOG_HELP})
+_CATALOG: Argument = ("--catalog", {"type": Path, "metavar": "FILE", "help": "a catalogue to apply"})
 
 
 class Command(NamedTuple):
@@ -94,6 +95,7 @@ COMMANDS = {
         [
             _LOGS,
             ("--history", {"action": "append", "metavar": "LOG", "help": "a log that only warms the state"}),
+            _CATALOG,
             ("--out", {"required": True, "type": Path, "metavar": "FILE", "help": "JSON Lines to write"}),
         ],
         [ModelSettings, ClickSettings, BehaviourSettings, RankingSettings],
@@ -121,6 +123,18 @@ COMMANDS = {
         "group the rejected records by reason, or re-send them",
         [("--resend", {"action": "store_true", "help": "send on those that the present settings read"})],
         [TransportSettings, ClickSettings],
+    ),
+    "catalog": Command(
+        "nextclick.catalog:run_catalog",
+        "send a file of items to the catalogue topic",
+        [("file", {"type": Path, "metavar": "FILE", "help": "CSV, JSON Lines or Parquet"})],
+        [TransportSettings],
+    ),
+    "forget": Command(
+        "nextclick.erasure:run_forget",
+        "erase a visitor",
+        [("user_id", {"metavar": "USER"})],
+        [TransportSettings, ModelSettings],
     ),
     "visitor": Command(
         "nextclick.visitor:run_visitor",

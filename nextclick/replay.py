@@ -8,20 +8,25 @@ import numpy as np
 
 from inference.lists import ListWriter, log_origins
 from inference.versions import ModelStore
+from nextclick.catalog import catalog_from
 from nextclick.logs import read_events
 from nextclick.settings import Settings
 from offline_training.replaying import Replay
 from streams.errors import NextclickError
 
 
-def run_replay(settings: Settings, logs: Sequence[str], history: Sequence[str] | None, out: Path) -> None:
+def run_replay(
+    settings: Settings, logs: Sequence[str], history: Sequence[str] | None, catalog: Path | None, out: Path
+) -> None:
     if out.exists() and any(Path(log).exists() and out.samefile(log) for log in [*logs, *(history or ())]):
         raise NextclickError(f"{out} is one of the logs to read; name another file with --out")
     store = ModelStore(settings.models)
     if (version := store.current()) is None:
         print(f"no model in {settings.models}: lists come from the log alone", file=sys.stderr)
-    replay, writer = Replay(store.load(version) if version else None, settings, settings), ListWriter(version)
-    events = read_events(logs, settings)
+    replay = Replay(
+        store.load(version) if version else None, settings, settings, catalog_from(catalog, settings)
+    )
+    writer, events = ListWriter(version), read_events(logs, settings)
     if history:
         replay.warm(read_events(history, settings))
     written = done = 0

@@ -1,10 +1,12 @@
 """`nextclick train`."""
 
+import sys
 from collections.abc import Sequence
 
 import pyarrow as pa
 
 from inference.versions import ModelStore
+from nextclick.erasure import read_erasures
 from nextclick.logs import read_events
 from nextclick.settings import Settings
 from offline_training.train import train
@@ -15,4 +17,7 @@ def train_and_publish(events: pa.Table, settings: Settings) -> str:
 
 
 def run_train(settings: Settings, logs: Sequence[str], force: bool) -> None:
-    print(train_and_publish(read_events(logs, settings), settings))
+    erasures, events = read_erasures(settings), read_events(logs, settings)
+    if erased := len(events) - len(events := erasures.filter(events)):
+        print(f"left out {erased:,} events of erased visitors", file=sys.stderr)
+    print(train_and_publish(events, settings))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streams.behaviour import Visitors, visitors_of
+from streams.erasures import Erasures
 from streams.events import EventBatch, Kind
 from streams.kernels import Ints, Longs
 from streams.packing import (
@@ -20,6 +21,7 @@ from streams.packing import (
     first_deliveries,
     unpack,
 )
+from streams.texts import keys_of, texts_of
 from streams.views import Views
 
 log = logging.getLogger("nextclick")
@@ -28,7 +30,7 @@ _NO_ROWS = pa.RecordBatch.from_pylist([], PACKED_SCHEMA)
 
 
 class Arrivals(NamedTuple):
-    """The clicks and ticks of some partitions, here called parts. Rows and visitors go part by part."""
+    """The clicks, ticks and erasures of some partitions, here called parts. Rows and visitors go part by part."""
 
     batch: EventBatch
     seq: Longs  # by row
@@ -38,10 +40,12 @@ class Arrivals(NamedTuple):
     visitors: Visitors
     visitor_bounds: list[int]  # part i has the visitors from bound i to bound i + 1
     counts: list[Counter[str]]  # by part: the outcomes that intake decided
+    waits: list[tuple[int, int]]  # for each record of clicks: since when they have waited, and how many
 
 
-def gather(parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]]) -> Arrivals:
+def gather(parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]], erasures: Erasures) -> Arrivals:
     """Unpack each part's records, given as (offset, value), and raise its marks past them."""
+    waits: list[tuple[int, int]] = []
     numbers: dict[Source, int] = {}
     counts: list[Counter[str]] = [Counter() for _ in parts]
     pieces, first_seqs, part_numbers = [_NO_ROWS], [0], [0]
@@ -49,12 +53,13 @@ def gather(parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]]) ->
     for number, (records, marks) in enumerate(parts):
         for offset, value in records:
             try:
-                rows, own_sources = unpack(value)
+                rows, own_sources, since_ms = unpack(value)
             except ForeignRecordError as error:
                 log.error("skipping offset %d of the events topic, which no worker wrote: %s", offset, error)
                 counts[number]["foreign"] += 1
                 continue
             pieces.append(rows)
+            waits += [(since_ms, len(rows))] if since_ms else []
             first_seqs.append(offset * MAX_ROWS)
             part_numbers.append(number)
             fresh.append(first_deliveries(rows, own_sources, marks))
@@ -65,7 +70,13 @@ def gather(parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]]) ->
     seq = np.repeat(first_seqs - (np.cumsum(sizes) - sizes), sizes) + np.arange(len(batch))
     part = np.repeat(np.array(part_numbers, np.int32), sizes)
     source, keep, kinds = np.concatenate(sources), np.concatenate(fresh), batch["kind"].to_numpy()
-    if len(notable := np.flatnonzero(keep & (kinds != Kind.CLICK) & (kinds != Kind.TICK))):
+    if len(orders := np.flatnonzero(kinds == Kind.ERASURE)):  # the ledger's own record may not be here yet
+        keys = keys_of(texts_of(batch["user_id"].take(orders))).tolist()
+        erasures.add(dict(zip(keys, batch["timestamp"].take(orders).to_pylist(), strict=True)))
+    if len(erasures):
+        void = batch["timestamp"].to_numpy() <= erasures.cutoffs_of(batch["user_id"])
+        kinds = np.where(void & (kinds < Kind.IGNORED), Kind.IGNORED, kinds)
+    if len(notable := np.flatnonzero(keep & (kinds != Kind.CLICK) & (kinds < Kind.TICK))):
         types = batch["event_type"].take(notable).to_pylist()
         for number, kind, reason in zip(part[notable].tolist(), kinds[notable].tolist(), types, strict=True):
             counts[number][_OUTCOMES.get(kind) or f"rejected:{reason}"] += 1
@@ -77,7 +88,7 @@ def gather(parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]]) ->
     part_of_visitor = np.empty(len(visitors.ids), np.int32)
     part_of_visitor[visitors.of_row] = part
     bounds = np.searchsorted(part_of_visitor, np.arange(len(parts) + 1)).tolist()
-    return Arrivals(batch, seq, part, source, list(numbers), visitors, bounds, counts)
+    return Arrivals(batch, seq, part, source, list(numbers), visitors, bounds, counts, waits)
 
 
 _OUTCOMES: dict[int, str] = {Kind.RETIMED_CLICK: "retimed", Kind.IGNORED: "ignored"}
@@ -86,7 +97,7 @@ _OUTCOMES: dict[int, str] = {Kind.RETIMED_CLICK: "retimed", Kind.IGNORED: "ignor
 def outcomes(arrivals: Arrivals, views: Views) -> list[Counter[str]]:
     """Return each part's counts, with its clicks as the engine took them."""
     parts = len(arrivals.counts)
-    clicks = np.bincount(arrivals.part[arrivals.batch["kind"].to_numpy() != Kind.TICK], minlength=parts)
+    clicks = np.bincount(arrivals.part[arrivals.batch["kind"].to_numpy() < Kind.TICK], minlength=parts)
     accepted = np.bincount(arrivals.part[views.rows["row"]], minlength=parts)
     return [
         counts + Counter(accepted=taken, duplicate=total - taken)

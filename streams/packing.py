@@ -1,6 +1,7 @@
 """Records of the events topic: many events of one partition's visitors, with where each came from.
 
-Format 1 is a MessagePack array: the format, the sources, and an Arrow record batch of PACKED_SCHEMA.
+Format 1 is a MessagePack array: the format, the sources, an Arrow record batch of PACKED_SCHEMA, and the
+Kafka time of the oldest click record that was read with them (or 0), from which latency is measured.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,7 +20,7 @@ from streams.texts import texts_of
 EVENTS_FORMAT = 1
 MAX_ROWS = 4096  # of a record; `seq` is offset * MAX_ROWS + row
 MAX_BYTES = 500_000
-NO_SOURCE = -1  # of a tick
+NO_SOURCE = -1  # of a tick or an erasure
 INDEX_BITS = 20  # a source position is one number: the offset, then the event's index in its record
 
 PACKED_SCHEMA = EVENT_SCHEMA.append(pa.field("source", pa.int32()))
@@ -44,6 +45,7 @@ class _Packed(msgspec.Struct, array_like=True):
     format: int
     sources: list[Source]
     rows: memoryview
+    since_ms: int
 
 
 class _AnyFormat(msgspec.Struct, array_like=True):
@@ -61,23 +63,29 @@ def with_sources(batch: EventBatch, offsets: Longs, source_of_row: Ints) -> pa.R
     return pa.RecordBatch.from_arrays(columns, schema=PACKED_SCHEMA)
 
 
-def tick_rows(visitors: Sequence[bytes], times_ms: Sequence[int]) -> pa.RecordBatch:
+def order_rows(kind: Kind, visitors: Sequence[bytes], times_ms: Sequence[int]) -> pa.RecordBatch:
+    """Return ticks or erasures. Applying one twice does no harm, so they have no source."""
     size = len(visitors)
-    batch = make_batch(size, kind=np.full(size, Kind.TICK, np.uint8), user_id=visitors, timestamp=times_ms)
+    batch = make_batch(size, kind=np.full(size, kind, np.uint8), user_id=visitors, timestamp=times_ms)
     return with_sources(batch, np.zeros(size, np.int64), np.full(size, NO_SOURCE, np.int32))
 
 
-def pack(rows: pa.RecordBatch, sources: Sequence[Source]) -> Iterator[bytes]:
+def pack(rows: pa.RecordBatch, sources: Sequence[Source], since_ms: int = 0) -> Iterator[bytes]:
     """Yield the rows, in order, as records that any broker takes."""
     if len(rows) <= MAX_ROWS and len(message := rows.serialize()) <= MAX_BYTES:
-        yield msgspec.msgpack.encode(_Packed(EVENTS_FORMAT, list(sources), memoryview(message)))
+        yield msgspec.msgpack.encode(_Packed(EVENTS_FORMAT, list(sources), memoryview(message), since_ms))
     else:
-        yield from pack(rows.slice(0, len(rows) // 2), sources)
-        yield from pack(rows.slice(len(rows) // 2), sources)
+        yield from pack(rows.slice(0, len(rows) // 2), sources, since_ms)
+        yield from pack(rows.slice(len(rows) // 2), sources, since_ms)
 
 
 def packed_by_visitor(
-    batch: EventBatch, offsets: Longs, source_of_record: Ints, sources: Sequence[Source], partitions: int
+    batch: EventBatch,
+    offsets: Longs,
+    source_of_record: Ints,
+    sources: Sequence[Source],
+    partitions: int,
+    since_ms: int = 0,
 ) -> dict[int, list[bytes]]:
     """Return each partition's records. The two arrays go by the batch's `record` numbers."""
     numbers = batch["record"].to_numpy()
@@ -87,19 +95,19 @@ def packed_by_visitor(
     aside = batch["kind"].to_numpy() >= Kind.IGNORED
     partition_of_row[aside] = offsets[numbers[aside]] % partitions
     return {
-        partition: list(pack(rows.take(own), sources))
+        partition: list(pack(rows.take(own), sources, since_ms))
         for partition, own in rows_by_partition(partition_of_row)
     }
 
 
-def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source]]:
+def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source], int]:
     try:
         if (found := _decode_format(value or b"").format) > EVENTS_FORMAT:
             raise NextclickError(
                 f"the events topic holds format {found}, of a newer release; upgrade nextclick"
             )
         packed = _decode(value or b"")
-        return pa.ipc.read_record_batch(packed.rows, PACKED_SCHEMA), packed.sources
+        return pa.ipc.read_record_batch(packed.rows, PACKED_SCHEMA), packed.sources, packed.since_ms
     except (msgspec.DecodeError, pa.ArrowException, OSError, EOFError) as error:
         raise ForeignRecordError(str(error)) from error
 

@@ -66,7 +66,7 @@ class KafkaSettings(SettingsGroup):
     """Kafka's bootstrap servers, as host:port."""
     clicks_topic: Annotated[tuple[TopicName, ...], FROM_COMMAS, Field(min_length=1)] = ("clicks",)
     """The topics that clicks arrive on."""
-    partitions: int = Field(8, ge=1, le=4096)
+    partitions: int = Field(default=8, ge=1, le=4096)
     """Partitions of each topic that nextclick creates. The events topic's bound the number of workers."""
 
 
@@ -80,7 +80,7 @@ class StateSettings(SettingsGroup):
 class ListenSettings(SettingsGroup):
     host: str = "127.0.0.1"
     """The address to answer HTTP on."""
-    port: int | None = Field(None, ge=1, le=65535)
+    port: int | None = Field(default=None, ge=1, le=65535)
     """The port to answer HTTP on. A worker that has none does not listen."""
 
 
@@ -91,7 +91,9 @@ class TransportSettings(KafkaSettings, StateSettings):
     """The topic that summaries of closed sessions go to."""
     dead_letters_topic: TopicName = "dead-letters"
     """The topic that rejected records go to."""
-    fetch_bytes: int = Field(512 * 1024, ge=1, le=8 * 1024 * 1024)
+    catalog_topic: TopicName = "catalog"
+    """The compacted topic of the catalogue."""
+    fetch_bytes: int = Field(default=512 * 1024, ge=1, le=8 * 1024 * 1024)
     """The most bytes to read from a partition at a time, which bounds a batch."""
     snapshot_every: Duration = timedelta(minutes=5)
     """How often the live signals are saved. A starting worker learns what has come since."""
@@ -108,10 +110,14 @@ class TransportSettings(KafkaSettings, StateSettings):
     def snapshots(self) -> str:
         return f"{self.name}-snapshots"
 
+    @property
+    def erasures(self) -> str:
+        return f"{self.name}-erasures"
+
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:
         outputs = [self.recommendations_topic, self.sessions_topic, self.dead_letters_topic]
-        outputs += [self.events, self.signals, self.snapshots]
+        outputs += [self.events, self.signals, self.snapshots, self.erasures, self.catalog_topic]
         for topic in outputs:
             if outputs.count(topic) > 1 or topic in self.clicks_topic:
                 raise ValueError(f"the topic {topic} is named for two jobs; give each its own")

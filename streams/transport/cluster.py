@@ -44,7 +44,8 @@ async def consuming(consumer: AIOKafkaConsumer, partitions: list[TopicPartition]
     """Run a consumer of the given partitions."""
     try:
         await consumer.start()
-        consumer.assign(partitions)
+        if partitions:
+            consumer.assign(partitions)
         yield
     finally:
         # aiokafka's fetcher swallows the cancel of `stop` while it takes up a new assignment.

@@ -11,6 +11,7 @@ from aiokafka import TopicPartition
 from aiokafka.structs import OffsetAndMetadata
 
 from streams.clicks.decode import ClickDecoder
+from streams.erasures import Erasures
 from streams.packing import Source, packed_by_visitor
 from streams.settings import TransportSettings
 from streams.transport.cluster import Topic
@@ -40,13 +41,20 @@ class Parcels(NamedTuple):
 
 class Intake:
     def __init__(
-        self, settings: TransportSettings, decoder: ClickDecoder, store: Store, outbox: Outbox, events: Topic
+        self,
+        settings: TransportSettings,
+        decoder: ClickDecoder,
+        store: Store,
+        outbox: Outbox,
+        events: Topic,
+        erasures: Erasures,
     ) -> None:
         self.topics: Sequence[str] = settings.clicks_topic
         self.work_bytes = 4 * settings.fetch_bytes  # it is split again, among the events partitions
         self._settings = settings
         self._decoder = decoder
         self._store = store
+        self._erasures = erasures
         self._outbox = outbox
         self._partitions = events.partitions
 
@@ -67,10 +75,13 @@ class Intake:
         sources = [piece.claim.source for piece in work.slices]
         values, times_ms = [record.value for record in records], [record.timestamp for record in records]
         batch = self._decoder.decode(values, times_ms, time.time_ns() // 1_000_000)
+        batch = self._erasures.ignore_early(batch, times_ms)
         offsets = np.array([record.offset for record in records], np.int64)
         sizes = [len(piece.records) for piece in work.slices]
         source_of_record = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-        events = packed_by_visitor(batch, offsets, source_of_record, sources, self._partitions)
+        events = packed_by_visitor(
+            batch, offsets, source_of_record, sources, self._partitions, max(min(times_ms), 0)
+        )
         return Parcels(events, letters_for(batch, lambda number: Letter.of(records[number])))
 
     async def forward(self, parcels: Parcels) -> None:

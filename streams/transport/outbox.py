@@ -32,7 +32,7 @@ class Outbox:
     async def partitions(self, topic: str) -> int:
         return len(await (await self._started()).partitions_for(topic))
 
-    async def send_keyed(self, topic: str, keys: pa.StringArray, values: Sequence[bytes]) -> None:
+    async def send_keyed(self, topic: str, keys: pa.StringArray, values: Sequence[bytes | None]) -> None:
         """Deliver each value to the partition that Kafka's Java client picks for its key."""
         if not values:
             return

@@ -1,6 +1,10 @@
 """Owning partitions of the events topic: their visitors are loaded, changed, and committed once."""
 
 import asyncio
+import math
+import time
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -16,6 +20,7 @@ from streams.arrivals import Arrivals, gather, outcomes
 from streams.behaviour import Applied, Behaviour
 from streams.behaviour_json import write_summaries
 from streams.clock import StreamClock
+from streams.erasures import Erasures
 from streams.errors import NextclickError
 from streams.json_text import Documents
 from streams.kernels import Ints
@@ -27,6 +32,8 @@ from streams.transport.outbox import Outbox
 from streams.transport.store import Commit, Lease, Store
 from streams.transport.work import Claim, Work
 from streams.views import Views
+
+_LATENCIES_MS = (5, 10, 25, 50, 100, 250, 1000, 10_000, math.inf)
 
 
 @dataclass(eq=False)
@@ -78,7 +85,12 @@ class Owner:
     """Holds no visitor between batches: Redis has the only copy, so none can go stale."""
 
     def __init__(
-        self, settings: TransportSettings, behaviour: BehaviourSettings, store: Store, outbox: Outbox
+        self,
+        settings: TransportSettings,
+        behaviour: BehaviourSettings,
+        store: Store,
+        outbox: Outbox,
+        erasures: Erasures,
     ):
         self.topics: Sequence[str] = (settings.events,)
         self.work_bytes = settings.fetch_bytes // 2
@@ -88,6 +100,7 @@ class Owner:
         self._behaviour = Behaviour(behaviour)
         self._lifetime = state_lifetime(behaviour)
         self._store = store
+        self._erasures = erasures
         self._outbox = outbox
         self._documents = Documents()
 
@@ -110,7 +123,11 @@ class Owner:
         """Load the work's visitors and apply its events to them. Blocks on Redis."""
         claims = [piece.claim for piece in work.slices]
         arrivals = gather(
-            [(((r.offset, r.value) for r in piece.records), piece.claim.lease.marks) for piece in work.slices]
+            [
+                (((r.offset, r.value) for r in piece.records), piece.claim.lease.marks)
+                for piece in work.slices
+            ],
+            self._erasures,
         )
         ids, states = arrivals.visitors.ids.to_pylist(), []
         for claim, (first, end) in zip(claims, pairwise(arrivals.visitor_bounds), strict=True):
@@ -137,17 +154,27 @@ class Owner:
             self._outbox.send_keyed(self._settings.sessions_topic, change.summary_keys, change.summaries),
         )
 
-    async def commit(self, change: Change) -> None:
+    async def commit(self, change: Change, statistics: Counter[str]) -> None:
         self.clock.observe(change.applied.views)
-        await asyncio.to_thread(self._store_change, change, self.clock.now_ms)
+        for since_ms, events in change.arrivals.waits if len(change.views.rows) else ():
+            statistics[
+                f"latency_ms:{_LATENCIES_MS[bisect_left(_LATENCIES_MS, time.time() * 1000 - since_ms)]}"
+            ] += events
+        await asyncio.to_thread(self._store_change, change, statistics, self.clock.now_ms)
 
-    def _store_change(self, change: Change, clock_ms: int) -> None:
+    def _store_change(self, change: Change, statistics: Counter[str], clock_ms: int) -> None:
         arrivals, applied = change.arrivals, change.applied
         ids, due_ms = arrivals.visitors.ids.to_pylist(), applied.due_ms.tolist()
         counts, bounds = outcomes(arrivals, applied.views), pairwise(arrivals.visitor_bounds)
         for piece, tally, (first, end) in zip(change.work.slices, counts, bounds, strict=True):
             piece.claim.lease.clock_ms = clock_ms
             commit = Commit(
-                piece.next_offset, tally, ids[first:end], applied.states[first:end], due_ms[first:end]
+                piece.next_offset,
+                tally,
+                ids[first:end],
+                applied.states[first:end],
+                due_ms[first:end],
+                statistics,
             )
             self._store.commit(piece.claim.lease, commit, self._lifetime)
+            statistics = Counter()  # they are of the whole work, and go with its first partition

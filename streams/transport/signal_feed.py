@@ -45,6 +45,9 @@ class SignalFeed:
         """Run a job on the one thread that uses the signals."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, job, *arguments)
 
+    def call_and_wait(self, job: Callable[..., T], *arguments: Any) -> T:
+        return self._thread.submit(job, *arguments).result()
+
     @asynccontextmanager
     async def restored(self, cluster: Cluster) -> AsyncIterator[None]:
         """Load the newest snapshot and learn what came after it."""

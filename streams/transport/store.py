@@ -3,7 +3,7 @@
 The keys of a partition share a hash tag, so one script can write them all on a cluster too:
 
     NAME:{P}:fence   the owner's token and the next offset; a commit must name the value it replaces
-    NAME:{P}:ledger  a hash: format, layout, offset, marks, clock, and a count for each outcome
+    NAME:{P}:ledger  a hash: format, layout, offset, marks, clock, a count for each outcome, and statistics
     NAME:{P}:due     a sorted set: the visitors with a session to close, by the stream time to do it
     NAME:{P}:v:ID    a visitor's state
 """
@@ -29,7 +29,7 @@ from streams.texts import texts_of
 from streams.transport.cluster import Topic
 
 STORE_FORMAT = 1
-_COUNT = "count:"
+_COUNT, _STATISTIC = "count:", "statistic:"
 
 _CLAIM = """
 local format, layout, offset = unpack(redis.call('HMGET', KEYS[2], 'format', 'layout', 'offset'))
@@ -51,7 +51,7 @@ for first = 1, visitors, 1000 do
     local due, n, settled, m = {}, 0, {}, 0
     for i = first, math.min(first + 999, visitors) do
         local key, state, due_ms = KEYS[3 + i], ARGV[7 + i], ARGV[7 + visitors + i]
-        if state ~= '' then redis.call('SET', key, state, 'EX', ttl) end
+        if state ~= '' then redis.call('SET', key, state, 'EX', ttl) else redis.call('DEL', key) end
         if due_ms == '-1' then
             m = m + 1
             settled[m] = key:sub(id_at)
@@ -65,6 +65,10 @@ for first = 1, visitors, 1000 do
 end
 return 1
 """
+
+
+class RedisAwayError(NextclickError):
+    """Redis does not answer, which may pass."""
 
 
 class FencedError(Exception):
@@ -97,14 +101,15 @@ class Commit(NamedTuple):
     visitors: Sequence[str]
     states: Sequence[bytes]
     due_ms: Sequence[int]
+    statistics: Mapping[str, int] = {}  # of latency and hits; unlike outcomes, not rebuilt
 
 
 class Store:
     """Blocks: redis-py packs commands in C only for its synchronous client, so call it from a thread."""
 
-    def __init__(self, settings: StateSettings) -> None:
+    def __init__(self, settings: StateSettings, patience_s: float = 10) -> None:
         self._name = settings.name
-        self._redis = _connect(settings.redis.get_secret_value())
+        self._redis = _connect(settings.redis.get_secret_value(), patience_s)
         self._claim = self._redis.register_script(_CLAIM)
         self._commit = self._redis.register_script(_COMMIT)
 
@@ -148,6 +153,7 @@ class Store:
         """Write the change and the lease's marks and clock, and move the lease on."""
         keys = [self._key(lease.partition, name) for name in ("fence", "ledger", "due")]
         counts = {_COUNT + name: count for name, count in change.counts.items() if count}
+        counts |= {_STATISTIC + name: count for name, count in change.statistics.items() if count}
         head = [lease.fence, f"{lease.token}:{change.offset}", change.offset]
         head += [msgspec.msgpack.encode(list(lease.marks.items())), lease.clock_ms]
         head += [msgspec.msgpack.encode(counts), int(keep_for.total_seconds())]
@@ -162,6 +168,8 @@ class Store:
         owner, _, _ = (self._redis.get(self._key(lease.partition, "fence")) or b"").partition(b":")
         if owner.decode() != lease.token:
             raise FencedError(lease.partition)
+        if lease.clock_ms:  # requests are judged by it, also while no click comes
+            self._redis.hset(self._key(lease.partition, "ledger"), "clock", lease.clock_ms)
         found = self._redis.zrangebyscore(key, 0, until_ms, 0, limit, withscores=True)
         return [(visitor, int(due_ms)) for visitor, due_ms in found]
 
@@ -169,28 +177,56 @@ class Store:
         layout = self.layout()
         return layout.partitions if layout else 1
 
-    def state(self, visitor: str) -> bytes:
-        (partition,) = partitions_of(texts_of([visitor]), self._partitions())
-        return self._redis.get(*self._visitor_keys(partition, [visitor])) or b""
+    def _keys_of(self, visitors: Sequence[str], partitions: int) -> tuple[list[str], list[int]]:
+        numbers = partitions_of(texts_of(visitors), partitions).tolist()
+        return [
+            self._key(number, f"v:{visitor}") for number, visitor in zip(numbers, visitors, strict=True)
+        ], numbers
 
-    def counts(self) -> Counter[str]:
-        """Return how many events have had each outcome."""
+    def states(self, visitors: Sequence[str], partitions: int) -> tuple[list[bytes], list[int]]:
+        """Return the visitors' states as they are now, and their partitions."""
+        keys, numbers = self._keys_of(visitors, partitions)
+        read = self._redis.mget_nonatomic if isinstance(self._redis, redis.RedisCluster) else self._redis.mget
+        return [state or b"" for state in read(keys)], numbers
+
+    def state(self, visitor: str) -> bytes:
+        return self.states([visitor], self._partitions())[0][0]
+
+    def delete(self, visitor: str) -> None:
+        (key,), (partition,) = self._keys_of([visitor], self._partitions())
+        self._redis.delete(key)
+        self._redis.zrem(self._key(partition, "due"), visitor)
+
+    def clocks_ms(self, partitions: int) -> list[int]:
+        pipeline = self._redis.pipeline(transaction=False)
+        for partition in range(partitions):
+            pipeline.hget(self._key(partition, "ledger"), "clock")
+        return [int(clock or 0) for clock in pipeline.execute()]
+
+    def _sums(self, prefix: str) -> Counter[str]:
         total: Counter[str] = Counter()
         for partition in range(self._partitions()):
             for field, value in self._redis.hgetall(self._key(partition, "ledger")).items():
-                if (name := field.decode()).startswith(_COUNT):
-                    total[name.removeprefix(_COUNT)] += int(value)
+                if (name := field.decode()).startswith(prefix):
+                    total[name.removeprefix(prefix)] += int(value)
         return total
+
+    def counts(self) -> Counter[str]:
+        """Return how many events have had each outcome."""
+        return self._sums(_COUNT)
+
+    def statistics(self) -> Counter[str]:
+        return self._sums(_STATISTIC)
 
 
 def _marks(stored: bytes | None) -> Marks:
     return dict(msgspec.msgpack.decode(stored, type=list[tuple[Source, int]])) if stored else {}
 
 
-def _connect(url: str) -> Any:
+def _connect(url: str, patience_s: float) -> Any:
     options: dict[str, Any] = {
-        "socket_timeout": 10,
-        "socket_connect_timeout": 3,
+        "socket_timeout": patience_s,
+        "socket_connect_timeout": min(3, patience_s),
         "retry": Retry(NoBackoff(), 1),
     }
     try:
@@ -214,7 +250,7 @@ def _connect(url: str) -> Any:
     except redis.AuthenticationError:
         raise NextclickError(f"{place} refuses the password; check NEXTCLICK_REDIS") from None
     except (redis.RedisError, redis.exceptions.RedisClusterException) as error:
-        raise NextclickError(
+        raise RedisAwayError(
             f"{place} does not answer ({type(error).__name__}); check NEXTCLICK_REDIS"
         ) from None
     if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":

@@ -3,7 +3,8 @@
 import asyncio
 import time
 
-from streams.packing import pack, tick_rows
+from streams.events import Kind
+from streams.packing import order_rows, pack
 from streams.sessions import END_OF_TIME
 from streams.settings import BehaviourSettings, milliseconds
 from streams.transport.outbox import Outbox
@@ -40,7 +41,7 @@ class Ticker:
 
     async def _tick(self, claim: OwnedPartition) -> None:
         clock = self._owner.clock
-        now_ms = clock.now_ms
+        now_ms = claim.lease.clock_ms = clock.now_ms
         # When a log has ended, its last visitors may lie days ahead of the median.
         until_ms = END_OF_TIME if clock.quiet_ms > self._gap_ms else now_ms
         try:
@@ -49,7 +50,9 @@ class Ticker:
             claim.dropped = True  # an idle worker, too, must notice that Redis has gone or gone back
             raise
         if due:
-            rows = tick_rows([visitor for visitor, _ in due], [max(now_ms, due_ms) for _, due_ms in due])
+            rows = order_rows(
+                Kind.TICK, [visitor for visitor, _ in due], [max(now_ms, due_ms) for _, due_ms in due]
+            )
             topic, number = claim.partition
             offsets = await self._outbox.send_values(topic, {number: pack(rows, [])})
             claim.ticked_until = offsets[number]

@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streams.arrivals import gather
+from streams.erasures import Erasures
 from streams.errors import NextclickError
 from streams.events import Kind, make_batch
-from streams.packing import MAX_BYTES, MAX_ROWS, Source, pack, tick_rows, with_sources
+from streams.packing import MAX_BYTES, MAX_ROWS, Source, order_rows, pack, with_sources
 from streams.partitioning import partitions_of
 from streams.texts import texts_of
 
@@ -22,7 +23,7 @@ def records(offsets, source=WEB, **columns):
 
 
 def arrived(values, marks=None):
-    return gather([(enumerate(values), {} if marks is None else marks)])
+    return gather([(enumerate(values), {} if marks is None else marks)], Erasures())
 
 
 @settings(derandomize=True, deadline=None)
@@ -59,7 +60,7 @@ def test_other_sources_and_a_recreated_topic_have_marks_of_their_own():
 def test_rejects_and_ignored_events_are_counted_once_and_ticks_pass():
     kinds = [Kind.REJECTED, Kind.IGNORED, Kind.RETIMED_CLICK]
     values = records([0, 1, 2], kind=kinds, event_type=["no_user", "ping", "view"])
-    arrivals = arrived([*values, *values, *pack(tick_rows([b"u"], [5]), [])])
+    arrivals = arrived([*values, *values, *pack(order_rows(Kind.TICK, [b"u"], [5]), [])])
     assert arrivals.counts == [{"rejected:no_user": 1, "ignored": 1, "retimed": 1}]
     assert arrivals.batch["kind"].to_pylist() == [Kind.RETIMED_CLICK, Kind.TICK]
 

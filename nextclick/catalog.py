@@ -1,0 +1,49 @@
+"""`nextclick catalog`: a file of items, onto the catalogue topic."""
+
+from collections.abc import Mapping
+from contextlib import aclosing
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import uvloop
+
+from inference.catalog import Catalog, changes_of
+from nextclick.settings import Settings
+from nextclick.topics import topic_configs
+from offline_training.logs.catalog_files import read_catalog
+from streams.catalog_records import CatalogItem, checked_id
+from streams.errors import NextclickError
+from streams.transport.cluster import Cluster
+from streams.transport.outbox import Outbox
+
+
+async def send_changes(settings: Settings, outbox: Outbox, changes: Mapping[str, CatalogItem | None]) -> None:
+    """Deliver each item's record, or for None its deletion."""
+    try:
+        keys = pa.array(list(map(checked_id, changes)), pa.string())
+    except ValueError as error:
+        raise NextclickError(str(error)) from None
+    values = [msgspec.json.encode(item) if item else None for item in changes.values()]
+    await outbox.send_keyed(settings.catalog_topic, keys, values)
+
+
+def catalog_from(path: Path | None, settings: Settings) -> Catalog:
+    """Return the catalogue of a file, for commands that run with no server."""
+    catalog = Catalog(settings.only_listed)
+    if path:
+        catalog.apply(changes_of(read_catalog(path)))
+    return catalog
+
+
+def run_catalog(settings: Settings, file: Path) -> None:
+    items = {item.item_id: item for item in read_catalog(file)}
+
+    async def send() -> None:
+        async with Cluster.connect(settings) as cluster, aclosing(Outbox(settings)) as outbox:
+            await cluster.ensure(topic_configs(settings, settings.catalog_topic))
+            await send_changes(settings, outbox, items)
+
+    uvloop.run(send())
+    unavailable = sum(not item.available for item in items.values())
+    print(f"sent {len(items):,} items to {settings.catalog_topic}, {unavailable:,} of them unavailable")

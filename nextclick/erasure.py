@@ -1,0 +1,90 @@
+"""Erasing a visitor, and reading who has been erased."""
+
+import asyncio
+import sys
+import time
+from contextlib import aclosing, suppress
+from pathlib import Path
+
+import uvloop
+
+from nextclick.settings import Settings
+from nextclick.topics import topic_configs
+from streams.clicks.cells import flaw
+from streams.erasures import Erasures, entry_of
+from streams.errors import NextclickError
+from streams.events import MAX_ID_BYTES, Kind
+from streams.packing import order_rows, pack
+from streams.partitioning import partitions_of
+from streams.texts import texts_of
+from streams.transport.cluster import Cluster, Topic
+from streams.transport.outbox import Outbox
+from streams.transport.scan import scanning
+from streams.transport.store import Store
+
+
+def _copies(settings: Settings) -> Path:
+    """The ledger is copied beside the models, for training that has no Kafka."""
+    return Path(settings.models).expanduser() / "erasures"
+
+
+def _keep_copy(settings: Settings, key: bytes, value: bytes) -> None:
+    with suppress(OSError):  # the folder may be missing or read-only; Kafka has the ledger itself
+        _copies(settings).mkdir(exist_ok=True)
+        draft = _copies(settings) / f".{key.decode()}"
+        draft.write_bytes(value)
+        draft.replace(_copies(settings) / key.decode())
+
+
+async def erase(settings: Settings, outbox: Outbox, events: Topic, user_id: str) -> tuple[bytes, bytes]:
+    """Enter the visitor in the ledger, tell their owner to drop their state, and return the entry."""
+    if cause := flaw(user_id, MAX_ID_BYTES) if user_id.strip() else "is empty":
+        raise NextclickError(f"user_id {cause}")
+    key, value = entry_of(user_id, cutoff_ms := time.time_ns() // 1_000_000)
+    await outbox.send(settings.erasures, {0: [(key, value, [])]})
+    (partition,) = partitions_of(texts_of([user_id]), events.partitions).tolist()
+    order = order_rows(Kind.ERASURE, [user_id.encode()], [cutoff_ms])
+    await outbox.send_values(settings.events, {partition: pack(order, [])})
+    await asyncio.to_thread(_keep_copy, settings, key, value)
+    return key, value
+
+
+def run_forget(settings: Settings, user_id: str) -> None:
+    async def forget() -> None:
+        async with Cluster.connect(settings) as cluster, aclosing(Outbox(settings)) as outbox:
+            # Under a wrong name, new topics would take the erasure and no worker would hear of it.
+            if not (events := (await cluster.describe([settings.events])).get(settings.events)):
+                raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' NEXTCLICK_NAME")
+            await cluster.ensure(topic_configs(settings, settings.erasures))
+            await erase(settings, outbox, events, user_id)
+
+    uvloop.run(forget())
+    try:
+        Store(settings).delete(user_id)
+    except NextclickError as error:
+        print(f"{error}; a worker removes the state once it runs", file=sys.stderr)
+    print(f"erased {user_id!r}")
+
+
+def read_erasures(settings: Settings) -> Erasures:
+    """Read the copies beside the models and, if a Kafka has been named, its ledger."""
+
+    async def read_ledger() -> None:
+        async with Cluster.connect(settings) as cluster:
+            if not await cluster.describe([settings.erasures]):
+                return
+            async with scanning(settings, cluster, settings.erasures) as scanner:
+                for partition in scanner.spans:
+                    async for records in scanner.read(partition, 0):
+                        erasures.read((record.key, record.value) for record in records)
+
+    erasures = Erasures()
+    erasures.read((path.name.encode(), path.read_bytes()) for path in _copies(settings).glob("[0-9a-f]*"))
+    if "kafka" in settings.model_fields_set:
+        try:
+            uvloop.run(read_ledger())
+        except NextclickError as error:
+            raise NextclickError(
+                f"cannot read the erasures: {error}, or unset it to train with no server"
+            ) from error
+    return erasures

@@ -1,0 +1,149 @@
+"""What an API server does, apart from HTTP. It keeps no visitor, so any number of copies can run."""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from inference.asks import Ask
+from inference.model import Model
+from nextclick.catalog import send_changes
+from nextclick.erasure import erase
+from nextclick.readings import Readings, UnavailableError
+from nextclick.settings import Settings
+from nextclick.wiring import Parts, open_parts
+from streams.behaviour import Behaviour
+from streams.catalog_records import CatalogItem
+from streams.errors import NextclickError
+from streams.events import Kind, make_batch
+from streams.features import features
+from streams.transport.work import PASSING_FAULTS, describe_fault
+
+__all__ = ["Storefront", "UnavailableError", "open_storefront"]
+
+log = logging.getLogger("nextclick")
+
+_MOST_AT_ONCE = 256
+_KAFKA_PATIENCE_S = 10
+_FAULT_COUNTS_FOR_S = 5
+
+
+class Storefront:
+    def __init__(self, settings: Settings, parts: Parts) -> None:
+        self.cluster = parts.cluster
+        self._settings = settings
+        self._parts = parts
+        self._catalog, self._erasures = parts.knowledge.catalog, parts.knowledge.erasures
+        self._behaviour = Behaviour(settings)
+        self._readings = Readings(settings, parts.events.partitions)
+        self._waiting: list[tuple[Ask, asyncio.Future[bytes]]] = []
+        self._answering: asyncio.Task[None] | None = None
+        self._fault, self._fault_at = "", -float(_FAULT_COUNTS_FOR_S)
+
+    async def report(self, error: Exception) -> None:
+        if not self.unready():
+            log.error("%s; the catalogue, erasures and signals may be behind", describe_fault(error))
+        self._fault, self._fault_at = describe_fault(error), time.monotonic()
+        await asyncio.sleep(0.5)
+
+    def unready(self) -> str | None:
+        """Without Redis it still answers. Without Kafka it might show what is sold out."""
+        return self._fault if time.monotonic() - self._fault_at < _FAULT_COUNTS_FOR_S else None
+
+    async def recommend(self, ask: Ask) -> bytes:
+        """Return a list's JSON. Asks that come while others are being answered are answered together."""
+        self._waiting.append((ask, answer := asyncio.get_running_loop().create_future()))
+        if self._answering is None or self._answering.done():
+            self._answering = asyncio.create_task(self._answer_waiting())
+        document: bytes = await answer
+        return document
+
+    async def _answer_waiting(self) -> None:
+        while waiting := self._waiting[:_MOST_AT_ONCE]:
+            del self._waiting[:_MOST_AT_ONCE]
+            try:
+                documents = await self._parts.feed.call(self._answer, [ask for ask, _ in waiting])
+                for (_, answer), document in zip(waiting, documents, strict=True):
+                    if not answer.done():  # its client may have gone
+                        answer.set_result(document)
+            except Exception as error:
+                for answer in (answer for _, answer in waiting if not answer.done()):
+                    answer.set_exception(error)
+
+    def _answer(self, asks: Sequence[Ask]) -> list[bytes]:
+        users, size, degraded = [ask.user_id for ask in asks], len(asks), False
+        try:
+            states, clocks_ms = self._readings.visitors(users)
+        except UnavailableError:
+            states, clocks_ms, degraded = [b""] * size, [0] * size, True
+        columns = {"item_id": [ask.item_id for ask in asks], "event_type": ["view"] * size}
+        batch = make_batch(size, user_id=users, timestamp=clocks_ms, record=np.full(size, -1), **columns)
+        views = self._behaviour.look(batch, states, self._erasures.cutoffs_of(batch["user_id"]))
+        return self._parts.current.recommender.respond(batch, views, asks, degraded)
+
+    def warm_up(self) -> None:
+        self._answer([Ask()])
+        features(self._behaviour.view("", b""))
+
+    async def features(self, user_id: str) -> dict[str, Any] | None:
+        (state,), (clock_ms,) = await asyncio.to_thread(self._readings.visitors, [user_id])
+        views = self._behaviour.view(
+            user_id, state, clock_ms, self._erasures.cutoffs_of(pa.array([user_id]))[0]
+        )
+        return {"user_id": user_id, **features(views)} if views.rows["end"][0] else None
+
+    async def _write(self, sending: Awaitable[Any]) -> Any:
+        try:
+            return await asyncio.wait_for(sending, _KAFKA_PATIENCE_S)
+        except PASSING_FAULTS as error:
+            raise UnavailableError(describe_fault(error)) from error
+
+    async def post_events(self, values: Sequence[bytes]) -> None:
+        """Deliver the records to the first click topic, unless one of them would be rejected."""
+        now_ms = time.time_ns() // 1_000_000
+        batch = self._parts.decoder.decode(values, [now_ms] * len(values), now_ms)
+        for row in batch.filter(batch["kind"].to_numpy() == Kind.REJECTED).slice(0, 1).to_pylist():
+            raise NextclickError(f"event {row['record']}: {row['event_type']}: {row['query']}")
+        keys = batch["user_id"].filter(batch["index"].to_numpy() == 0)
+        await self._write(self._parts.outbox.send_keyed(self._settings.clicks_topic[0], keys, values))
+
+    async def change_catalog(self, changes: Mapping[str, CatalogItem | None]) -> None:
+        await self._write(send_changes(self._settings, self._parts.outbox, changes))
+
+    async def forget(self, user_id: str) -> None:
+        self._erasures.read(
+            [await self._write(erase(self._settings, self._parts.outbox, self._parts.events, user_id))]
+        )
+        with suppress(UnavailableError):  # then a worker removes it
+            await asyncio.to_thread(self._readings.delete, user_id)
+
+    async def totals(self) -> tuple[Counter[str], Counter[str]]:
+        return await asyncio.to_thread(self._readings.totals)
+
+    @property
+    def model(self) -> Model | None:
+        return self._parts.current.recommender.model
+
+    def item(self, item_id: str) -> CatalogItem | None:
+        return self._parts.feed.call_and_wait(self._catalog.item, item_id)
+
+    def browse(self, count: int) -> list[CatalogItem]:
+        return self._parts.feed.call_and_wait(self._catalog.browse, count)
+
+    def interests(self) -> list[dict[str, Any]]:
+        return self._parts.feed.call_and_wait(self._parts.current.recommender.names.all)
+
+
+@asynccontextmanager
+async def open_storefront(settings: Settings) -> AsyncIterator[Storefront]:
+    async with open_parts(settings) as parts:
+        front = Storefront(settings, parts)
+        front.warm_up()
+        async with parts.following(front.report):
+            yield front

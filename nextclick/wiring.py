@@ -1,0 +1,101 @@
+"""What a worker and an API server both keep: the model, the live signals, the catalogue and the erasures."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from typing import NamedTuple
+
+from aiokafka import ConsumerRecord
+
+from inference.catalog import Catalog, Changes, changes_of
+from inference.engine import CurrentRecommender
+from inference.ranking import Knowledge
+from inference.versions import ModelStore
+from nextclick.settings import Settings
+from nextclick.topics import topic_configs
+from streams.catalog_records import change_of
+from streams.clicks.decode import ClickDecoder
+from streams.transport.cluster import Cluster, Topic
+from streams.transport.follower import Follower
+from streams.transport.outbox import Outbox
+from streams.transport.signal_feed import SignalFeed
+from streams.warm_up import warm_up
+
+log = logging.getLogger("nextclick")
+
+_LOOK_FOR_MODEL_EVERY_S = 1.0
+
+Report = Callable[[Exception], Awaitable[None]]
+
+
+class Parts(NamedTuple):
+    cluster: Cluster
+    events: Topic
+    outbox: Outbox
+    decoder: ClickDecoder
+    feed: SignalFeed
+    follower: Follower
+    knowledge: Knowledge
+    current: CurrentRecommender
+
+    async def _follow_models(self, report: Report) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_FOR_MODEL_EVERY_S)
+            try:
+                await asyncio.to_thread(self.current.refresh)
+            except Exception as error:
+                await report(error)
+
+    @asynccontextmanager
+    async def following(self, report: Report) -> AsyncIterator[None]:
+        """Keep everything up to date. `report` hears of faults, and waits them out."""
+        loops = (self.feed.follow, self.follower.follow, self._follow_models)
+        tasks = [asyncio.create_task(loop(report)) for loop in loops]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+
+
+def _catalog_changes(records: Sequence[ConsumerRecord]) -> Changes:
+    items, faults = [], []
+    for record in records:
+        try:
+            items.append(change_of(record.key, record.value))
+        except ValueError as error:
+            faults.append(f"{record.topic} partition {record.partition} offset {record.offset}: {error}")
+    if faults:
+        log.warning("skipped %d catalogue records; the first is %s", len(faults), faults[0])
+    return changes_of(items)
+
+
+@asynccontextmanager
+async def open_parts(
+    settings: Settings, check: Callable[[Topic], None] = lambda _: None
+) -> AsyncIterator[Parts]:
+    """Create the topics that are missing, and load everything. `check` may refuse the events topic first."""
+    async with Cluster.connect(settings) as cluster, AsyncExitStack() as stack:
+        check(events := (await cluster.ensure(topic_configs(settings)))[settings.events])
+        outbox = await stack.enter_async_context(aclosing(Outbox(settings)))
+        warm_up(decoder := ClickDecoder(settings))
+        feed = SignalFeed(settings, events, outbox)
+        knowledge = Knowledge(feed.signals, Catalog(settings.only_listed))
+        knowledge.catalog.apply(changes_of([]))
+        current = CurrentRecommender(ModelStore(settings.models), settings, knowledge)
+        current.refresh()
+        if current.recommender.version is None:
+            log.warning("no model in %s yet: until then, lists come from the stream alone", settings.models)
+            current.recommender.warm_up()
+
+        async def shelve(records: Sequence[ConsumerRecord]) -> None:
+            await feed.call(knowledge.catalog.apply, await asyncio.to_thread(_catalog_changes, records))
+
+        async def erase(records: Sequence[ConsumerRecord]) -> None:
+            knowledge.erasures.read((record.key, record.value) for record in records)
+
+        follower = Follower(settings, cluster, {settings.catalog_topic: shelve, settings.erasures: erase})
+        await stack.enter_async_context(follower.caught_up())
+        await stack.enter_async_context(feed.restored(cluster))
+        yield Parts(cluster, events, outbox, decoder, feed, follower, knowledge, current)
