@@ -164,6 +164,8 @@ def records_expired(h: Harness) -> None:
 
 
 def _forget_group(h: Harness) -> None:
+    vars(h.site).pop("admin", None)  # librdkafka never finds the coordinator again after a broker's restart
+
     def deleted() -> bool:  # not while a killed worker still counts as a member
         if error := h.site.admin.delete_consumer_groups([h.site.name])[h.site.name].exception():
             print(f"waiting to delete the group: {error}", file=sys.stderr)

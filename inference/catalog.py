@@ -1,4 +1,4 @@
-"""The catalogue in memory: whether each item may be shown, and which items have each category, tag or word."""
+"""The catalogue in memory: which items may be shown, and which have each category, tag or word."""
 
 import re
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ USED = np.dtype([(name, np.int64) for name in ("items", "chains", "terms", "text
 
 
 class Shelves(NamedTuple):
-    """Place p of `terms` is also a link in its term's chain, newest item first: `owners[p]`, then `older[p]`."""
+    """Place p of `terms` is also a link in its term's chain, newest first: `owners[p]`, then `older[p]`."""
 
     used: Records  # USED (1,)
     items: Records  # ITEM

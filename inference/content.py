@@ -1,4 +1,4 @@
-"""Candidates that only the catalogue can name: matches of a search or of chosen categories, and new products."""
+"""Candidates from the catalogue: matches of a search or of chosen categories, and new products."""
 
 import numpy as np
 

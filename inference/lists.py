@@ -17,7 +17,7 @@ from streams.views import Views
 
 
 class Origins(NamedTuple):
-    """Where the rows of a batch came from. With no `sources`, `record` is a row of a log, or -1 for a request."""
+    """Where rows came from. With no `sources`, `record` is a log's row, or -1 for a request."""
 
     users: Texts
     seq: Longs

@@ -1,4 +1,4 @@
-"""For each view: learn from its event, gather a shortlist, score it, and keep the best that the rules allow."""
+"""For each view: learn from its event, gather a shortlist, score it, and keep the best allowed."""
 
 from typing import NamedTuple
 

@@ -207,7 +207,7 @@ def _adjust(scene: Scene, verdicts: Verdicts, ask: Record, scores: Floats) -> No
 
 @step
 def choose(scene: Scene, verdicts: Verdicts, ask: Record, scores: Floats, best: Ints) -> int:
-    """Fill `best` with the list's places, leave their final `scores` falling, and return how many there are."""
+    """Fill `best` with the list's places, leave their final `scores` falling, and return their number."""
     _adjust(scene, verdicts, ask, scores)
     novel = False
     for place in range(len(scores)):

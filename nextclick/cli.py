@@ -107,7 +107,11 @@ COMMANDS = {
             _LOGS,
             ("--json", {"action": "store_true", "help": "print one JSON object instead of tables"}),
             ("--report", {"type": Path, "metavar": "FILE.html", "help": "also write a page with charts"}),
-            ("--no-ablation", {"action": "store_true", "help": "skip the refits without each source"}),
+            (
+                "--no-ablation",
+                {"action": "store_true", "help": "skip the runs with each rule, and without each source"},
+            ),
+            _CATALOG,
             ("--lists", {"type": int, "default": 10_000, "help": "sample beyond so many lists [10000]"}),
         ],
         [ClickSettings, BehaviourSettings, RankingSettings, TrainingSettings],

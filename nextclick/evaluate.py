@@ -6,11 +6,13 @@ from pathlib import Path
 
 import msgspec
 
+from inference.catalog import Catalog, changes_of
 from nextclick.logs import read_events
 from nextclick.settings import Settings
 from offline_training.evaluation.backtest import FEWEST_LISTS, Plan, backtest
 from offline_training.evaluation.report import render_report
 from offline_training.evaluation.terminal import print_tables
+from offline_training.logs.catalog_files import read_catalog
 from streams.errors import NextclickError
 
 USUAL_CUTOFF = 20
@@ -24,15 +26,29 @@ def _check_report(report: Path) -> None:
         raise NextclickError(f"{report}: there is no folder {report.parent}; create it first")
 
 
+def _as_it_was(path: Path) -> Catalog:
+    """What is sold out today was for sale when the log's visitors clicked it."""
+    catalog = Catalog()
+    catalog.apply(changes_of([msgspec.structs.replace(item, available=True) for item in read_catalog(path)]))
+    return catalog
+
+
 def run_evaluate(
-    settings: Settings, logs: Sequence[str], json: bool, report: Path | None, no_ablation: bool, lists: int
+    settings: Settings,
+    logs: Sequence[str],
+    json: bool,
+    report: Path | None,
+    no_ablation: bool,
+    lists: int,
+    catalog: Path | None,
 ) -> None:
     if lists < FEWEST_LISTS:
         raise NextclickError(f"--lists {lists} is too few to score; give at least {FEWEST_LISTS}")
     if report:
         _check_report(report)
     cutoff = settings.top_k if "top_k" in settings.model_fields_set else USUAL_CUTOFF
-    plan = Plan(settings, settings, settings.model_copy(update={"top_k": cutoff}), lists, not no_ablation)
+    ranking = settings.model_copy(update={"top_k": cutoff})
+    plan = Plan(settings, settings, ranking, lists, not no_ablation, _as_it_was(catalog) if catalog else None)
     evaluation = backtest(
         read_events(logs, settings), plan, lambda name: print(f"ran {name}", file=sys.stderr)
     )

@@ -30,7 +30,7 @@ _NO_ROWS = pa.RecordBatch.from_pylist([], PACKED_SCHEMA)
 
 
 class Arrivals(NamedTuple):
-    """The clicks, ticks and erasures of some partitions, here called parts. Rows and visitors go part by part."""
+    """The clicks, ticks and erasures of some partitions, here called parts. All goes part by part."""
 
     batch: EventBatch
     seq: Longs  # by row

@@ -219,9 +219,9 @@ class Behaviour:
         return Applied(views._replace(rows=views.rows[:accepted]), summaries, unpack(changed), due_ms)
 
     def look(self, batch: EventBatch, states: Sequence[bytes], cutoffs_ms: Longs) -> Views:
-        """Return a view of each row's visitor, with a state of its own, as of the row's time. Nothing changes.
+        """Return a view of each row's visitor, from a state of its own, as of the row's time.
 
-        A row's item is one on screen, and counts as a click unless that click is the newest already. Events up
+        A row's item is one on screen, and counts as a click unless that is the newest already. Events up
         to the row's cutoff are left out.
         """
         visitors = Visitors(batch["user_id"], pa.array(np.arange(len(batch), dtype=np.int32)).to_numpy())

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from inference.catalog import Catalog
 from inference.model import Model
 from inference.settings import RankingSettings
 from offline_training.evaluation.baselines import Entry, baseline_entries
@@ -27,6 +28,7 @@ from streams.views import Views
 
 TRAINING_SHARE = 0.9
 FEWEST_LISTS = 20
+RULES = {"exclude_purchased": True, "category_cap": 5, "popularity_damping": 0.5, "diversity": 0.5}
 
 
 class Plan(NamedTuple):
@@ -35,6 +37,7 @@ class Plan(NamedTuple):
     ranking: RankingSettings  # its `top_k` is the cut-off
     most_lists: int
     ablate: bool
+    catalog: Catalog | None = None
 
 
 def _without_duplicates(log: pa.Table, plan: Plan) -> pa.Table:
@@ -105,8 +108,9 @@ def backtest(log: pa.Table, plan: Plan, tell: Callable[[str], None] | None = Non
         if tell:
             tell(f"{ENGINE} without {entry.name}" if kind == "ablation" else entry.name)
 
-    def add_engine(kind: str, name: str, model: Model, ranking: str) -> list[Views]:
-        replay = Replay(model, plan.ranking.model_copy(update={"ranking": ranking}), plan.behaviour)
+    def add_engine(kind: str, name: str, model: Model, ranking: str, **rule: object) -> list[Views]:
+        settings = plan.ranking.model_copy(update={"ranking": ranking, **rule})
+        replay = Replay(model, settings, plan.behaviour, plan.catalog)
         lists, batches = _replayed(log, timeline, cases, replay)
         add(kind, Entry(name, ranking == "fitted", {}, lists))
         return batches
@@ -116,7 +120,10 @@ def backtest(log: pa.Table, plan: Plan, tell: Callable[[str], None] | None = Non
         _, model = next(models)
         batches = add_engine("engine", ENGINE, model, "fitted")
         add_engine("engine", f"{ENGINE}, hmm_mf", model, "hmm_mf")
-        for entry in baseline_entries(timeline, cases, cutoff, plan.training.seed):
+        for name, value in RULES.items() if plan.ablate else ():
+        if name != "category_cap" or plan.catalog:
+            add_engine("engine", f"{ENGINE}, {name}={str(value).lower()}", model, "fitted", **{name: value})
+    for entry in baseline_entries(timeline, cases, cutoff, plan.training.seed):
             add("baseline", entry)
         for entry in model_entries(model, timeline, cases, batches, cutoff):
             add("baseline", entry)

@@ -13,10 +13,14 @@ ITEMS = [CatalogItem("007", True, "Tent, green", ["camping", "sale"]), CatalogIt
     "text",
     [
         'item_id,available,title,categories\n007,true,"Tent, green",camping|sale\n8,false,Mug,\n',
-        '\ufeffStock list\r\n\r\nSKU;Name;Stock;Category\r\n007;Tent, green;12;"camping; sale"\r\n;;;\r\n8;Mug;0;\r\n',
-        "id\ttitle\tAvailability\tgenres\n007\tTent, green\tIn stock\t['camping', 'sale']\n8\tMug\tout_of_stock\t\n",
-        '{"item_id":"007","title":"Tent, green","categories":["camping","sale"]}\n\n{"id":8.0,"title":"Mug","available":false}',
-        '[{"sku":"007","name":"Tent, green","category":"camping|sale"}, {"sku":8,"name":"Mug","in_stock":"no"}]',
+        "\ufeffStock list\r\n\r\nSKU;Name;Stock;Category\r\n"
+        '007;Tent, green;12;"camping; sale"\r\n;;;\r\n8;Mug;0;\r\n',
+        "id\ttitle\tAvailability\tgenres\n"
+        "007\tTent, green\tIn stock\t['camping', 'sale']\n8\tMug\tout_of_stock\t\n",
+        '{"item_id":"007","title":"Tent, green","categories":["camping","sale"]}\n\n'
+        '{"id":8.0,"title":"Mug","available":false}',
+        '[{"sku":"007","name":"Tent, green","category":"camping|sale"},\n'
+        '{"sku":8,"name":"Mug","in_stock":"no"}]',
     ],
 )
 def test_a_catalogue_as_people_save_it(tmp_path, text):
