@@ -18,11 +18,14 @@ export function styled(node, variables) {
   return node;
 }
 
-/** Replace an element's children unless they are the same, so that a poll keeps the user's selection. */
+/** Replace an element's children unless they are the same, so that a poll keeps selection and focus. */
 export function show(id, ...children) {
   const [target, wanted] = [byId(id), children.filter(Boolean)];
   const same = (child, place) => child.isEqualNode(target.childNodes[place]);
-  if (wanted.length !== target.childNodes.length || !wanted.every(same)) target.replaceChildren(...wanted);
+  if (wanted.length === target.childNodes.length && wanted.every(same)) return;
+  const focused = [...target.querySelectorAll("button")].indexOf(document.activeElement);
+  target.replaceChildren(...wanted);
+  target.querySelectorAll("button")[focused]?.focus({ preventScroll: true });
 }
 
 export const nothing = (text) => el("p.nothing", text);

@@ -13,6 +13,7 @@ let readings = [];
 export const latestReading = () => readings.at(-1);
 
 const lagOf = (reading) => sum(Object.values(reading.lag));
+const rejectedOf = (reading) => sum(Object.values(reading.rejected));
 const qualityOf = (reading, name) => sum(Object.values(reading.quality).map((counts) => counts[name]));
 
 /** Return the oldest reading at most `ms` before `reading`, or else the one before it. */
@@ -45,7 +46,7 @@ function tile(name, value, detail, alarming = false) {
 }
 
 function tiles(now) {
-  const [rate, rejected] = [rateAt(now), sum(Object.values(now.rejected))];
+  const [rate, rejected] = [rateAt(now), rejectedOf(now)];
   const recent = latencies(now, earlier(now, RECENT_MS) ?? now);
   const [bands, span] = recent.some(([, events]) => events) ? [recent, "last minute"] : [latencies(now), "all time"];
   const judged = qualityOf(now, "judged");
@@ -78,7 +79,8 @@ export async function refreshTraffic() {
   show("rate-chart", lineChart(readings.slice(1).map((one) => [one.time_ms, rateAt(one)])));
   show("lag-chart", lineChart(readings.filter((one) => one.lag).map((one) => [one.time_ms, lagOf(one)])));
   show("latency", bars(latencies(now), "No list has been delivered yet"));
-  const outcomes = { ...now.outcomes, rejected: sum(Object.values(now.rejected)) };
-  show("outcomes", bars(Object.entries(outcomes), "No event has arrived yet"));
+  const { retimed, ...outcomes } = { ...now.outcomes, rejected: rejectedOf(now) };
+  const note = retimed && el("p.note", `${counted(retimed, "time")} in the future replaced by a worker's clock`);
+  show("outcomes", bars(Object.entries(outcomes), "No event has arrived yet"), note);
   show("dead-letters", bars(Object.entries(now.rejected), "None"));
 }
