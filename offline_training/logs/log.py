@@ -17,6 +17,7 @@ from streams.errors import NextclickError
 from streams.events import EVENT_SCHEMA
 
 _SORTED_ROWS = 1 << 20  # of a chunk, whose text must stay under Arrow's 2 GB
+_SERIAL_DAYS_MS = (32_874_000, 55_000_000)  # the days of 1990 to 2050, if they were read as seconds
 
 
 class Log(NamedTuple):
@@ -69,6 +70,12 @@ def _read(path: Path, settings: ClickSettings, first_record: int) -> Reading:
         place, cause = reading.places[Reason.AMBIGUOUS_DATE][0], reading.causes[Reason.AMBIGUOUS_DATE]
         raise NextclickError(f"{path}: {place}: {cause}")
     reading.settle_times()
+    times = [batch["timestamp"].to_numpy() for batch in reading.batches if len(batch)]
+    if times and all(own.min() >= _SERIAL_DAYS_MS[0] and own.max() < _SERIAL_DAYS_MS[1] for own in times):
+        raise NextclickError(
+            f"{path}: times such as {times[0][0] / 1000} look like a spreadsheet's day numbers; "
+            "format the column as dates and save it again"
+        )
     reading.remarks += ["no rows"] if reading.next_record == first_record else []
     return reading
 

@@ -19,12 +19,14 @@ from streams.clicks.rules import Rows
 from streams.clicks.settings import LIST_FIELDS, VISITOR_FIELDS
 
 MAX_EVENTS_PER_RECORD = 1000
+MAX_COPIED_TEXT = 200_000  # characters
 
 Columns: TypeAlias = dict[str, list[Any]]
 
 _NOTHING: Object = {}
 _MAX_PATHS = 128
 _TOO_MANY = Fault(Reason.TOO_MANY_EVENTS, f"the record holds more than {MAX_EVENTS_PER_RECORD:,} events")
+_TOO_WORDY = Fault(Reason.TOO_LARGE, f"the record's events repeat over {MAX_COPIED_TEXT:,} characters of it")
 
 
 def rows_of(
@@ -75,13 +77,22 @@ class _Events:
             del lists[row]
         sizes = np.ones(len(self.record), np.int64)
         sizes[list(lists)] = list(map(len, lists.values()))
-        for record in np.flatnonzero(np.bincount(self.record, sizes) > MAX_EVENTS_PER_RECORD):
+        # Each event gets a copy of the record's text, so a small record could otherwise fill the memory.
+        copied = np.zeros(len(self.record), np.int64)
+        for column in self.columns.values():
+            copied[list(lists)] += np.array(
+                [len(column[row]) if type(column[row]) is str else 0 for row in lists], np.int64
+            )
+        too_many = np.bincount(self.record, sizes) > MAX_EVENTS_PER_RECORD
+        for record in np.flatnonzero(
+            too_many | (np.bincount(self.record, copied * (sizes - 1)) > MAX_COPIED_TEXT)
+        ):
             first, end = np.searchsorted(self.record, [record, record + 1]).tolist()
             for row in range(first, end):
                 lists.pop(row, None)
                 self.faults.pop(row, None)
             sizes[first:end] = 0
-            sizes[first], self.faults[first] = 1, _TOO_MANY
+            sizes[first], self.faults[first] = 1, _TOO_MANY if too_many[record] else _TOO_WORDY
         return sizes
 
 

@@ -88,3 +88,8 @@ def test_one_plain_date_settles_the_others(read):
 def test_an_error_names_the_cause(read, text, field, message):
     with pytest.raises(NextclickError, match=message):
         read(text, field=field)
+
+
+def test_a_spreadsheets_day_numbers_are_not_read_as_1970(read):
+    with pytest.raises(NextclickError, match="day numbers"):
+        read(HEADER + "7,31,view,45323.4\n8,32,view,45324\n")

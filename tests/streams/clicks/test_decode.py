@@ -122,3 +122,8 @@ REJECTS = {
 @pytest.mark.parametrize("reason", REJECTS)
 def test_rejects(reason):
     assert [(row["kind"], row["event_type"]) for row in decode(REJECTS[reason])] == [(Kind.REJECTED, reason)]
+
+
+def test_a_small_record_cannot_swell_by_handing_its_text_to_many_events():
+    record = json.dumps({"user_id": "u" * 1000, "items": [1] * 1000}).encode()
+    assert ClickDecoder(ClickSettings()).decode([record], [0], 0)["event_type"].to_pylist() == ["too_large"]
