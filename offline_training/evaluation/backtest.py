@@ -121,9 +121,11 @@ def backtest(log: pa.Table, plan: Plan, tell: Callable[[str], None] | None = Non
         batches = add_engine("engine", ENGINE, model, "fitted")
         add_engine("engine", f"{ENGINE}, hmm_mf", model, "hmm_mf")
         for name, value in RULES.items() if plan.ablate else ():
-        if name != "category_cap" or plan.catalog:
-            add_engine("engine", f"{ENGINE}, {name}={str(value).lower()}", model, "fitted", **{name: value})
-    for entry in baseline_entries(timeline, cases, cutoff, plan.training.seed):
+            if name != "category_cap" or plan.catalog:
+                add_engine(
+                    "engine", f"{ENGINE}, {name}={str(value).lower()}", model, "fitted", **{name: value}
+                )
+        for entry in baseline_entries(timeline, cases, cutoff, plan.training.seed):
             add("baseline", entry)
         for entry in model_entries(model, timeline, cases, batches, cutoff):
             add("baseline", entry)

@@ -62,7 +62,8 @@ def test_json_scores_every_method_on_the_same_lists(result):
     assert (protocol["cutoff"], protocol["training_events"], protocol["sampled"]) == (20, 2160, False)
     lists = protocol["lists"]
     assert lists["all"] == lists["repeats"] + lists["discoveries"] == lists["new_visitors"]
-    assert len(methods) == 15
+    assert len(methods) == 18
+    assert "nextclick, popularity_damping=0.5" in methods
     assert all("returning_visitors" not in method["metrics"] for method in methods.values())
     own, popular = (methods[name]["metrics"]["all"]["hr"] for name in ("nextclick", "popularity"))
     assert popular["low"] < popular["value"] < popular["high"] < own["low"]
