@@ -45,8 +45,14 @@ class Command(NamedTuple):
 COMMANDS = {
     "demo": Command(
         "nextclick.demo.show:run_demo",
-        "start a local stack, train, stream clicks and show the lists",
-        [("log", {"nargs": "?", "metavar": "LOG", "help": f"{_LOG_HELP}; a generated shop if none"})],
+        "start a local stack, train, stream clicks, and show the lists and the console",
+        [
+            ("log", {"nargs": "?", "metavar": "LOG", "help": f"{_LOG_HELP}; a generated shop if none"}),
+            (
+                "--stay",
+                {"action": argparse.BooleanOptionalAction, "help": "run until Ctrl-C [in a terminal]"},
+            ),
+        ],
         [ClickSettings, BehaviourSettings, RankingSettings, TrainingSettings],
     ),
     "stack": Command(

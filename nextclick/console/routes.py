@@ -21,6 +21,8 @@ _SHOWN_VERSIONS = 50
 
 
 class _Sources:
+    """The storefront's look-ups wait for its engine, so they are made off the event loop."""
+
     def __init__(self, front: Storefront, settings: Settings) -> None:
         self._front = front
         self._models = ModelStore(settings.models)
@@ -33,6 +35,9 @@ class _Sources:
         item = self._front.item(item_id)
         title, categories = (item.title, item.categories) if item else ("", ())
         return {"item_id": item_id, "title": title or item_id, "categories": categories}
+
+    async def _describe(self, item_ids: list[str]) -> list[dict[str, Any]]:
+        return await asyncio.to_thread(lambda: [self._described(item_id) for item_id in item_ids])
 
     def _popular(self) -> list[str]:
         if not (model := self._front.model):
@@ -55,16 +60,16 @@ class _Sources:
         model = self._front.model
         return {
             "version": self._version(),
-            "interests": self._front.interests() if model else [],
+            "interests": await asyncio.to_thread(self._front.interests) if model else [],
             "transitions": model.parameters.hmm.transitions.tolist() if model else [],
         }
 
     async def products(self, _: web.Request) -> object:
-        listed = [item.item_id for item in self._front.browse(_SHOWN_PRODUCTS)]
-        return [self._described(item_id) for item_id in listed or self._popular()]
+        listed = [item.item_id for item in await asyncio.to_thread(self._front.browse, _SHOWN_PRODUCTS)]
+        return await self._describe(listed or self._popular())
 
     async def items(self, request: web.Request) -> object:
-        return [self._described(item_id) for item_id in await read_entries(request, str)]
+        return await self._describe(await read_entries(request, str))
 
 
 def _as_json(source: Callable[[web.Request], Awaitable[object]]) -> Handler:

@@ -1,5 +1,7 @@
 """A generated shop: visitors browse one department, and now and then wander to another."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
@@ -35,6 +37,15 @@ PRODUCTS = {department: names.split(", ") for department, names in DEPARTMENTS.i
 
 _CLICKS_A_VISIT = 8
 _WANDER = 0.08
+
+
+def catalog() -> list[dict[str, Any]]:
+    """Return each product's catalogue record. Its name is both its id and its title."""
+    return [
+        {"item_id": name, "title": name, "categories": [department]}
+        for department, names in PRODUCTS.items()
+        for name in names
+    ]
 
 
 def generate_clicks(visits: int, end_ms: int, seed: int = 0) -> pa.Table:

@@ -3,6 +3,8 @@
 import asyncio
 import json
 import logging
+import signal
+import sys
 import time
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -13,18 +15,22 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import uvloop
+from aiohttp import ClientSession
 from aiokafka import AIOKafkaConsumer
 from pydantic import SecretStr
 from rich.console import Console
 from rich.text import Text
 
-from nextclick.demo.shop import PRODUCTS, generate_clicks
+from nextclick.api.server import serving
+from nextclick.demo.shop import PRODUCTS, catalog, generate_clicks
+from nextclick.demo.trickle import trickle
 from nextclick.logs import read_events
 from nextclick.send import send_events
 from nextclick.settings import Settings
 from nextclick.stack import local_stack
+from nextclick.stack.server import LOOPBACK, free_ports
 from nextclick.training import train_and_publish
-from nextclick.worker import working
+from nextclick.worker import Worker, working
 from streams.errors import NextclickError
 from streams.events import make_batch
 from streams.transport.cluster import client_options
@@ -37,24 +43,39 @@ _STYLES = {name: _COLOURS[department] for department, names in PRODUCTS.items() 
 console = Console(highlight=False, markup=False, emoji=False)
 
 
-def run_demo(settings: Settings, log: str | None) -> None:
+def run_demo(settings: Settings, log: str | None, stay: bool | None) -> None:
     logging.getLogger("nextclick").setLevel(logging.WARNING)
     now_ms = time.time_ns() // 1_000_000
     events = read_events([log], settings) if log else generate_clicks(3000, now_ms)
     split = max(1, len(events) * 9 // 10)
     history, traffic = events.slice(0, split), events.slice(split)
     traffic, followed = _busy_visitor(traffic) if log else (traffic, _shopper(now_ms))
+    stay = sys.stdout.isatty() if stay is None else stay
+
+    async def show(settings: Settings) -> None:
+        async with working(settings) as worker, serving(settings) as url:
+            if not log:
+                await _load_catalog(url)
+            console.print(f"Serving the console at {url}" + ("" if stay else " (--stay keeps it up)"))
+            await _stream(settings, worker, traffic, followed)
+            if stay:
+                clicks = events if log else generate_clicks(3000, now_ms, seed=1)
+                invitation = (
+                    f"Open {url} while {'the log is sent again' if log else 'generated clicks trickle in'}"
+                )
+                await _stay(settings, worker, clicks, invitation)
 
     console.print("Starting Kafka and Redis", style="bold")
     with local_stack() as servers, TemporaryDirectory(prefix="nextclick-models-") as models:
         # The clicks are sent as read, so the log's mapping must not be applied to them again.
         as_read: dict[str, Any] = {"field": {}, "event_aliases": {}, "ignore_events": ()}
         own = {"kafka": (servers.kafka,), "redis": SecretStr(servers.redis), "models": models}
-        settings = settings.model_copy(update=as_read | own)
+        listening = {"host": LOOPBACK, "read_token": None, "admin_token": None}
+        settings = settings.model_copy(update=as_read | own | listening)
         console.print(f"Training on {split:,} clicks of {log or 'a generated shop'}", style="bold")
         version = train_and_publish(history, settings)
         console.print(f"Starting a worker with model {version}", style="bold")
-        uvloop.run(_stream(settings, traffic, followed))
+        uvloop.run(show(settings.model_copy(update={"port": free_ports(1)[0]})))
     console.print("\nDone; Kafka and Redis are stopped.", style="bold")
 
 
@@ -78,8 +99,14 @@ def _busy_visitor(traffic: pa.Table) -> tuple[pa.Table, pa.Table]:
     return traffic.filter(pc.invert(theirs)), traffic.filter(theirs).slice(0, _SHOWN_CLICKS)
 
 
-async def _stream(settings: Settings, traffic: pa.Table, followed: pa.Table) -> None:
-    async with working(settings) as worker, _lists(settings) as lists:
+async def _load_catalog(url: str) -> None:
+    async with ClientSession() as session, session.put(f"{url}/v1/catalog", json=catalog()) as response:
+        if not response.ok:
+            raise NextclickError(f"the shop's catalogue was refused: {await response.text()}")
+
+
+async def _stream(settings: Settings, worker: Worker, traffic: pa.Table, followed: pa.Table) -> None:
+    async with _lists(settings) as lists:
 
         async def answers(clicks: pa.Table) -> list[Any]:
             """Send the clicks, and return their lists once the worker has dealt with them all."""
@@ -97,6 +124,21 @@ async def _stream(settings: Settings, traffic: pa.Table, followed: pa.Table) -> 
             for answer in await answers(click := followed.slice(row, 1)):
                 _print_step(click.to_pylist()[0], answer)
             await worker.sleep(0.7 if console.is_terminal else 0)
+
+
+async def _stay(settings: Settings, worker: Worker, clicks: pa.Table, invitation: str) -> None:
+    """Keep the clicks coming until told to stop."""
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    console.print(f"\n{invitation}; Ctrl-C stops everything.", style="bold", soft_wrap=True)
+    sending = asyncio.create_task(trickle(clicks, settings))
+    worker.ends.extend([sending, asyncio.create_task(stop.wait())])
+    try:
+        await worker.sleep(None)
+    finally:
+        sending.cancel()
+        await asyncio.wait([sending])
 
 
 def _settled(counts: Counter[str]) -> int:
