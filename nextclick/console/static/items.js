@@ -3,7 +3,7 @@
 import { el, styled } from "./dom.js";
 import { post } from "./server.js";
 
-const HUES = [25, 145, 350, 215, 285, 180, 55, 100, 320, 250];
+const HUES = [215, 330, 165, 25, 85, 265, 190, 355, 50, 295];
 const hues = new Map();
 
 function hueOf(category) {

@@ -37,6 +37,8 @@ function productButton(item) {
 function showShop() {
   const names = [...new Set(products.flatMap((item) => item.categories.slice(0, 1)))].slice(0, SHOWN_DEPARTMENTS);
   const shelf = products.filter((item) => !department || item.categories.includes(department));
+  names.sort();
+  shelf.sort((a, b) => a.title.localeCompare(b.title));
   show("departments", ...(names.length ? [null, ...names] : []).map(departmentButton));
   show("products", ...shelf.map(productButton), !shelf.length && nothing("Load a catalogue or train a model"));
   byId("viewing").textContent = onScreen ? `On screen: ${onScreen.title}` : "Click a product to view it";

@@ -47,8 +47,10 @@ function tile(name, value, detail, alarming = false) {
 
 function tiles(now) {
   const [rate, rejected] = [rateAt(now), rejectedOf(now)];
-  const recent = latencies(now, earlier(now, RECENT_MS) ?? now);
-  const [bands, span] = recent.some(([, events]) => events) ? [recent, "last minute"] : [latencies(now), "all time"];
+  const before = earlier(now, RECENT_MS) ?? now;
+  const [bands, span] = latencies(now, before).some(([, events]) => events)
+    ? [latencies(now, before), `last ${Math.round((now.time_ms - before.time_ms) / 1000)} s`]
+    : [latencies(now), "all time"];
   const judged = qualityOf(now, "judged");
   return [
     tile("Traffic", rate === undefined ? UNKNOWN : `${count(rate)} /s`, `${count(now.outcomes.accepted)} accepted`),

@@ -10,11 +10,11 @@ const SHOWN_ITEMS = 12;
 const REASONS = new Map([
   ["recently_seen", "Seen recently"],
   ["often_next", "Often next"],
-  ["likely_interest", "Fits the interest"],
+  ["likely_interest", "Likely interest"],
   ["long_term_taste", "Long-term taste"],
   ["popular", "Popular"],
   ["trending", "Trending"],
-  ["clicked_next", "Clicked next lately"],
+  ["clicked_next", "Next lately"],
   ["seen_together", "Seen together"],
   ["after_search", "Follows this search"],
   ["similar_visitors", "Similar visitors"],
