@@ -44,7 +44,7 @@ def read_query(request: web.Request, shape: type[Q]) -> Q:
         if name not in repeatable:
             raise RefusedError(400, f"query: no parameter {name[:40]!r} among ({', '.join(repeatable)})")
         if len(text.encode()) > MAX_ID_BYTES:
-            raise RefusedError(400, f"query: {name} is longer than {MAX_ID_BYTES} bytes")
+            raise RefusedError(400, f"query: {name} is longer than {MAX_ID_BYTES:,} bytes")
         if repeatable[name]:
             given.setdefault(name, []).append(text)
         elif name in given:
