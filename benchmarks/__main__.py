@@ -7,7 +7,7 @@ from importlib import import_module
 
 from streams.errors import NextclickError
 
-BENCHMARKS = ("pipeline", "faults", "bounds", "live", "lfm")
+BENCHMARKS = ("pipeline", "faults", "bounds", "live", "lfm", "http")
 
 
 def main() -> None:

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -66,4 +67,5 @@ async def _serve_until_stopped(settings: Settings) -> None:
 
 
 def run_serve(settings: Settings) -> None:
+    sys.setswitchinterval(0.001)  # lists are ranked on another thread, which waits this long for the GIL
     uvloop.run(_serve_until_stopped(settings))
