@@ -168,3 +168,19 @@ def test_traffic_shows_a_backlog_and_then_its_dead_letters(page, store):
     expect(page.locator("#dead-letters b")).to_have_text(["3"])
     expect(tile(page, "Lag")).to_have_text("0")
     expect(page.locator("#lag-chart polyline")).to_be_visible()
+
+
+def test_a_new_installation_says_what_it_lacks_and_a_lost_server_shows(browser, site):
+    (port,) = free_ports(1)
+    server = site.start_server(port)
+    with browser.new_page() as page:
+        page.goto(f"http://127.0.0.1:{port}/")
+        expect(page.get_by_role("status")).to_have_text("No model yet")
+        expect(page.locator("#products")).to_have_text("Load a catalogue or train a model")
+        expect(page.locator("#shopper-list")).to_contain_text("No items yet")
+        expect(tile(page, "Live hit rate")).not_to_contain_text("%")
+        page.get_by_role("link", name="Models").click()
+        expect(page.locator("#heat-map")).to_have_text("No model is being served")
+        server.kill()
+        expect(page.get_by_role("status")).to_have_text("Figures are out of date")
+        expect(page.get_by_role("alert")).to_be_visible()

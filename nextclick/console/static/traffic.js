@@ -67,10 +67,12 @@ function showHealth(text, well) {
 
 export async function refreshTraffic() {
   const now = await get("console/status").catch((error) => {
-    showHealth("No figures", false);
+    showHealth("Figures are out of date", false);
+    document.body.classList.add("stale");
     throw error;
   });
   showHealth(now.lag ? (now.model ? `Model ${now.model}` : "No model yet") : "Kafka does not answer", now.lag);
+  document.body.classList.remove("stale");
   now.time_ms = performance.now();
   // A count that went down means that Redis was emptied or restored, and no rate spans that.
   const comparable = (old) => old.outcomes.accepted <= now.outcomes.accepted;
