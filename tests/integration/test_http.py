@@ -190,7 +190,7 @@ def test_one_bad_click_stops_the_whole_array(api):
         ("GET /v1/recommendations?user_id=", None, 400, "user_id"),
         ("GET /v1/recommendations?user_id=a&user_id=b", None, 400, "twice"),
         ("GET /v1/recommendations?user_id=%ff", None, 400, "UTF-8"),
-        ("GET /v1/recommendations?user_id=" + "%C3%A9" * 513, None, 400, "1024 bytes"),
+        ("GET /v1/recommendations?user_id=" + "%C3%A9" * 513, None, 400, "1,024 bytes"),
         ("GET /v1/recommendations?user_id=u&k=0", None, 400, "$.k"),
         ("GET /v1/recommendations?user_id=u&k=201", None, 400, "<= 200"),
         ("GET /v1/recommendations?user_id=u&k=ten", None, 400, "$.k"),
