@@ -1,6 +1,7 @@
 """The catalogue in memory: which items may be shown, and which have each category, tag or word."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -41,20 +42,22 @@ class Shelves(NamedTuple):
     text: Bytes
 
 
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def words_of(text: str) -> list[str]:
     """Return a title's or a query's terms. A final s is dropped, so that most plurals match."""
-    words = (
-        word.removesuffix("s") if len(word) > 3 else word for word in re.findall(r"\w+", text.casefold())
-    )
+    words = (word.removesuffix("s") if len(word) > 3 else word for word in re.findall(r"\w+", _folded(text)))
     return ["w" + word for word in dict.fromkeys(words)][:MOST_WORDS]
 
 
 def category_term(category: str) -> str:
-    return "c" + category.strip().casefold()
+    return "c" + _folded(category.strip())
 
 
 def _terms_of(item: CatalogItem) -> list[str]:
-    tags = ("t" + tag.casefold() for tag in item.tags)
+    tags = ("t" + _folded(tag) for tag in item.tags)
     return ["*", *map(category_term, item.categories), *tags, *words_of(item.title)]
 
 

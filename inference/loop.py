@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from inference import blend, content, inputs, live, rules
 from inference.asks import Asks
+from inference.features import POPULAR, TRENDING
 from inference.interests import Interests
 from inference.live import Scene
 from inference.network import forward, padded
-from inference.reasons import event_behind, explain
+from inference.reasons import cold_parts, event_behind, explain, truthful
 from inference.rules import Verdicts
 from inference.shortlist import PLACES
 from inference.trace import Examples, record
@@ -74,6 +75,7 @@ def _note(
 ) -> None:
     """Note the rest of what a list says of the item at a place, once its reason is known."""
     shortlist, name = scene.shortlist, out.names[row, rank]
+    out.reasons[row, rank] = truthful(scene, view, out.reasons[row, rank])
     if verdicts.reasons[place] != rules.BY_SOURCE:
         out.reasons[row, rank] = verdicts.reasons[place]
     out.keys[row, rank] = shortlist.keys[place]
@@ -141,6 +143,11 @@ def run_job(whole_scene: Scene, whole_workspace: Workspace, whole_job: Job) -> N
             if not len(out.sizes):
                 record(scene, view.user, job.next_items[view.row], job.examples)
                 continue
+        cold = view.start == view.end  # the network was never fitted to a visitor with no events
+        if workspace.fitted and cold:
+            for place in range(len(scores)):
+                scores[place] = min(sum(cold_parts(scene, place)), 1)
+        elif workspace.fitted:
             forward(
                 scene.model.network,
                 scene.inputs,
@@ -154,11 +161,14 @@ def run_job(whole_scene: Scene, whole_workspace: Workspace, whole_job: Job) -> N
             blend.score(workspace.blend_weights, scene.values, scores)
 
         best = workspace.best[: rules.choose(scene, verdicts, ask, scores, workspace.best)]
-        if workspace.fitted:
+        if workspace.fitted and not cold:
             explain(scene, workspace.units, best, workspace.slopes, out.reasons[row])
         out.sizes[row] = len(best)
         for rank, place in enumerate(best):
             if not workspace.fitted:
                 out.reasons[row, rank] = blend.reason_of(workspace.blend_weights, scene.values, place)
+            elif cold:
+                trending, popular = cold_parts(scene, place)
+                out.reasons[row, rank] = TRENDING if trending > popular else POPULAR
             out.scores[row, rank] = scores[place]
             _note(scene, verdicts, views, view, place, out, row, rank)

@@ -9,6 +9,7 @@ from inference.live import Scene
 from inference.network import HIDDEN, padded
 from inference.vectors import dot, product
 from streams.kernels import Bytes, Floats, Ints, Record, step, vector_step
+from streams.signals import TRENDS
 from streams.views import Views
 
 _SOURCES = len(f.SOURCES)
@@ -77,3 +78,21 @@ def event_behind(scene: Scene, views: Views, view: Record, place: int, reason: i
                 age, most = older, part
             weight *= CONTEXT_DECAY
     return int(views.kept[view.end - age]) if age else -1
+
+
+@step
+def cold_parts(scene: Scene, place: int) -> tuple[float, float]:
+    """Return what trending and popularity give an item for a visitor with no events."""
+    trending = 0.0
+    for rate in range(TRENDS):
+        trending += 0.8 / TRENDS * scene.values[f.TREND + rate, place]
+    return trending, 0.2 * scene.values[f.POPULAR, place]
+
+
+@step
+def truthful(scene: Scene, view: Record, reason: int) -> int:
+    """In a session with no item that it knows, the HMM says only what is popular at a session's start."""
+    for age in range(1, min(view.session_events, len(scene.visitor.recent)) + 1):
+        if scene.visitor.recent[-age] >= 0:
+            return reason
+    return f.POPULAR if reason == f.LIKELY_INTEREST else reason

@@ -7,7 +7,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.registry import Collector
 
-from streams.errors import NextclickError
+from nextclick.listening import listening
 from streams.transport.progress import Progress
 
 
@@ -29,15 +29,5 @@ async def serving_probes(host: str, port: int, progress: Progress, metrics: Coll
     app.add_routes(
         [web.get("/healthz", _probe(progress.unhealthy)), web.get("/readyz", _probe(progress.unready))]
     )
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, port).start()
-        except OSError as error:
-            raise NextclickError(
-                f"cannot listen on {host}:{port} ({error.strerror}); choose another --port"
-            ) from None
+    async with listening(web.AppRunner(app, access_log=None, shutdown_timeout=0.1), host, port):
         yield
-    finally:
-        await runner.cleanup()

@@ -1,11 +1,6 @@
 """Wiring the agents to their servers, and running them until told to stop."""
 
 import asyncio
-import gc
-import os
-import signal
-import sys
-import threading
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple
@@ -14,6 +9,7 @@ import uvloop
 
 from inference.agent import add_inference, add_snapshots
 from nextclick.health import serving_probes
+from nextclick.listening import until_stopped
 from nextclick.metrics import WorkerMetrics
 from nextclick.settings import Settings
 from nextclick.wiring import open_parts
@@ -26,7 +22,7 @@ from streams.transport.rounds import Rounds
 from streams.transport.store import Store
 from streams.transport.ticker import Ticker
 
-_STOP_S, _EXIT_S = 4.0, 4.5
+_STOP_S = 4.0
 
 
 class Worker(NamedTuple):
@@ -73,23 +69,9 @@ async def _work_until_stopped(settings: Settings) -> None:
             await stack.enter_async_context(
                 serving_probes(settings.host, settings.port, worker.progress, worker.metrics)
             )
-        gc.freeze()  # a full collection would walk all of numba's objects, and stall a batch
-        gc.set_threshold(100_000)
-        stop = asyncio.Event()
-
-        def begin_stopping() -> None:
-            # A thread that waits for a hung server would hold the exit up. Ending at any point is safe.
-            deadline = threading.Timer(_EXIT_S, os._exit, [0])
-            deadline.daemon = True
-            deadline.start()
-            stop.set()
-
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, begin_stopping)
-        worker.ends.append(asyncio.create_task(stop.wait()))
+        worker.ends.append(asyncio.create_task(until_stopped()))
         await worker.sleep(None)
 
 
 def run_worker(settings: Settings) -> None:
-    sys.setswitchinterval(0.001)  # a batch passes between threads, and each waits this long for the GIL
     uvloop.run(_work_until_stopped(settings))

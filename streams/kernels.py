@@ -73,7 +73,7 @@ def vector_kernel(function: Function) -> Function:
 
 def _as_step(function: Function, fastmath: set[str] | bool) -> Function:
     options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, register_jitable(**options, fastmath=fastmath)(function))
+    return cast(Function, register_jitable(**options, forceinline=True, fastmath=fastmath)(function))
 
 
 def step(function: Function) -> Function:

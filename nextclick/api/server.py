@@ -1,12 +1,8 @@
 """Listening, until told to stop."""
 
-import asyncio
-import gc
 import logging
-import signal
-import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
 import uvloop
 from aiohttp import web
@@ -15,9 +11,9 @@ from aiohttp.http import HttpProcessingError
 from nextclick.api.access import Gate
 from nextclick.api.app import make_app
 from nextclick.api.settings import DEFAULT_PORT
+from nextclick.listening import listening, until_stopped
 from nextclick.settings import Settings
 from nextclick.storefront import open_storefront
-from streams.errors import NextclickError
 
 log = logging.getLogger("nextclick")
 
@@ -36,36 +32,22 @@ async def serving(settings: Settings) -> AsyncIterator[str]:
     """Open the storefront and answer HTTP on this event loop. Yields the server's URL."""
     gate, port = Gate(settings.host, settings), settings.port or DEFAULT_PORT
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
-    async with open_storefront(settings) as front, AsyncExitStack() as stack:
+    async with open_storefront(settings) as front:
         runner = web.AppRunner(
             make_app(front, settings, gate),
             access_log=None,
             shutdown_timeout=_DRAIN_S,
             max_line_size=_MAX_URL_BYTES,
         )
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        site = web.TCPSite(runner, settings.host, port, backlog=1024)
-        try:
-            await site.start()
-        except OSError as error:
-            raise NextclickError(
-                f"cannot listen on {settings.host}:{port} ({error.strerror}); choose another --port"
-            ) from None
-        yield site.name
+        async with listening(runner, settings.host, port) as url:
+            yield url
 
 
 async def _serve_until_stopped(settings: Settings) -> None:
     async with serving(settings) as url:
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        gc.freeze()  # a full collection would walk all of numba's objects, and stall every request
-        gc.set_threshold(20_000)
         log.info("serving on %s", url)
-        await stop.wait()
+        await until_stopped()
 
 
 def run_serve(settings: Settings) -> None:
-    sys.setswitchinterval(0.001)  # lists are ranked on another thread, which waits this long for the GIL
     uvloop.run(_serve_until_stopped(settings))

@@ -3,7 +3,9 @@
 from collections import Counter
 from typing import Any
 
-_BOUNDS = ("5", "10", "25", "50", "100", "250", "1000", "10000", "inf")
+from streams.transport.owner import LATENCIES_MS
+
+_BOUNDS = tuple(map(str, LATENCIES_MS))
 
 
 def _under(counts: Counter[str], kind: str) -> dict[str, int]:

@@ -71,7 +71,7 @@ class Outbox:
         if producer is not None:
             # `stop` waits for undelivered batches, for ever if Kafka is away, and has no way to give them up.
             producer._message_accumulator.fail_all(ProducerClosed())
-            with suppress(KafkaError, TimeoutError):
+            with suppress(KafkaError, TimeoutError, KeyError):  # the last from a retry of a failed batch
                 await asyncio.wait_for(producer.stop(), 0.5)
             await producer.client.close()
 

@@ -33,7 +33,7 @@ from streams.transport.store import Commit, Lease, Store
 from streams.transport.work import Claim, Work
 from streams.views import Views
 
-_LATENCIES_MS = (5, 10, 25, 50, 100, 250, 1000, 10_000, math.inf)
+LATENCIES_MS = (5, 10, 25, 50, 100, 250, 1000, 10_000, math.inf)
 
 
 @dataclass(eq=False)
@@ -158,7 +158,7 @@ class Owner:
         self.clock.observe(change.applied.views)
         for since_ms, events in change.arrivals.waits if len(change.views.rows) else ():
             statistics[
-                f"latency_ms:{_LATENCIES_MS[bisect_left(_LATENCIES_MS, time.time() * 1000 - since_ms)]}"
+                f"latency_ms:{LATENCIES_MS[bisect_left(LATENCIES_MS, time.time() * 1000 - since_ms)]}"
             ] += events
         await asyncio.to_thread(self._store_change, change, statistics, self.clock.now_ms)
 

@@ -51,7 +51,7 @@ def test_the_list_follows_a_shift_of_interest(shop):
 def test_an_event_that_says_nothing_still_gets_a_full_list(shop, item):
     entries = last_list(shop, [item])
     assert len(entries) == 10
-    assert {reason for _, _, reason in entries} <= {"popular", "likely_interest"}
+    assert {reason for _, _, reason in entries} == {"popular"}
     assert aisles(shown(shop, ["garden-1", item])) == {"garden"}
 
 

@@ -125,6 +125,9 @@ def test_an_unknown_visitor_gets_a_cold_list_that_chosen_categories_steer(shop):
     answer = engine.ask(user_id="stranger")
     assert (len(answer["items"]), answer["window"], answer["interest"]) == (10, {}, None)
     assert answer["session"] == {"id": None, "events": 0}
+    assert {item["reason"] for item in answer["items"]} == {"popular"}
+    rush = Shop(shop, log_of(range(9), ["toys-7"] * 9)).ask(user_id="stranger")["items"][0]
+    assert (rush["item_id"], rush["reason"]) == ("toys-7", "trending")
     steered = engine.ask(user_id="stranger", interests=["garden", "books"])["items"]
     assert {(aisle(item["item_id"]), item["reason"]) for item in steered} <= {
         (name, "chosen_category") for name in ("garden", "books")
