@@ -11,15 +11,16 @@ import numpy as np
 from streams.catalog_records import CatalogItem
 from streams.kernels import Bytes, Ints, Longs, Record, Records, kernel, step
 from streams.lookup import ABSENT, Lookup, enter, find, lookup_of
-from streams.texts import Texts, keys_of, texts_of
+from streams.texts import keys_of, read_only, texts_of
 
+_PIECE_ITEMS = 10_000
 MOST_WORDS = 24  # of a title
 
 # An item's terms are `terms[terms_at : terms_at + term_count]`: EVERYTHING, its categories, tags and words.
 # Its id is at `text[text_at]`, followed by its record as JSON.
 ITEM = np.dtype(
     [
-        *((name, np.int64) for name in ("key", "terms_at", "text_at")),
+        *((name, np.int64) for name in ("key", "terms_at", "text_at", "partition", "written_ms")),
         *((name, np.int32) for name in ("id_size", "text_size", "term_count", "category_count", "available")),
     ],
     align=True,
@@ -66,10 +67,11 @@ class Changes(NamedTuple):
 
     rows: Records  # ITEM, with places in the two below
     terms: Longs
-    text: Texts
+    text: Bytes
 
 
-def changes_of(items: Sequence[CatalogItem]) -> Changes:
+def changes_of(items: Sequence[CatalogItem], written: Sequence[tuple[int, int]] = ()) -> Changes:
+    """`written` gives the partition and time of each item's record, if they come from the topic."""
     ids, terms = [item.item_id.encode() for item in items], [_terms_of(item) for item in items]
     text = texts_of([id_ + msgspec.json.encode(item) for id_, item in zip(ids, items, strict=True)])
     rows = np.zeros(len(items), ITEM)
@@ -80,8 +82,10 @@ def changes_of(items: Sequence[CatalogItem]) -> Changes:
         [len(i.categories) for i in items],
     )
     rows["terms_at"] = np.cumsum(rows["term_count"]) - rows["term_count"]
+    if written:
+        rows["partition"], rows["written_ms"] = zip(*written, strict=True)
     rows["available"] = [item.available for item in items]
-    return Changes(rows, keys_of(texts_of([term for own in terms for term in own])), text)
+    return Changes(rows, keys_of(texts_of([term for own in terms for term in own])), text.data)
 
 
 @step
@@ -138,6 +142,10 @@ def _shelve(shelves: Shelves, changes: Changes) -> None:
         row = enter(shelves.item_lookup, change.key, used.items)
         used.items = max(used.items, row + 1)
         item, terms = shelves.items[row], changes.terms[change.terms_at : change.terms_at + change.term_count]
+        # Producers hash keys differently, so an item's records may lie in several partitions.
+        if change.partition != item.partition and change.written_ms < item.written_ms:
+            continue
+        item.partition, item.written_ms = change.partition, change.written_ms
         same = len(terms) == item.term_count
         for i in range(len(terms) if same else 0):
             same &= terms[i] == shelves.terms[item.terms_at + i]
@@ -150,7 +158,7 @@ def _shelve(shelves: Shelves, changes: Changes) -> None:
         else:
             used.waste += item.text_size - change.text_size
         for i in range(change.text_size):
-            shelves.text[item.text_at + i] = changes.text.data[change.text_at + i]
+            shelves.text[item.text_at + i] = changes.text[change.text_at + i]
         item.key, item.id_size, item.text_size = change.key, change.id_size, change.text_size
         item.available, item.category_count = change.available, change.category_count
 
@@ -180,24 +188,25 @@ class Catalog:
         self.revision = 0
 
     def apply(self, changes: Changes) -> None:
-        shelves, used = self.shelves, self.shelves.used[0]
+        old, used = self.shelves, self.shelves.used[0]
         if used["waste"] > (used["text"] + 16 * used["terms"]) // 2 + 2**20:
-            items = [self._record(row) for row in shelves.items[: used["items"]]]
             self.shelves = _empty(bool(used["only_listed"]))
-            self.apply(changes_of(items))
-            shelves, used = self.shelves, self.shelves.used[0]
-        grown: dict[str, Any] = {"text": _grown(shelves.text, used["text"] + len(changes.text.data))}
-        for name in ("terms", "owners", "older"):
-            grown[name] = _grown(getattr(shelves, name), used["terms"] + len(changes.terms))
-        for name, lookup, more in (
-            ("items", "item_lookup", changes.rows),
-            ("chains", "term_lookup", changes.terms),
-        ):
-            if (rows := _grown(getattr(shelves, name), used[name] + len(more))) is not getattr(shelves, name):
-                grown |= {name: rows, lookup: lookup_of(rows["key"][: used[name]].copy(), len(rows))}
-        self.shelves = shelves._replace(**grown)
-        _shelve(self.shelves, changes)
+            self.apply(Changes(old.items[: used["items"]], old.terms, read_only(old.text.data, np.uint8)))
+        for first in range(0, max(len(changes.rows), 1), _PIECE_ITEMS):
+            piece = changes._replace(rows=changes.rows[first : first + _PIECE_ITEMS])
+            self._make_room(piece.rows)
+            _shelve(self.shelves, piece)
         self.revision += 1
+
+    def _make_room(self, rows: Records) -> None:
+        shelves, used, terms = self.shelves, self.shelves.used[0], rows["term_count"].sum()
+        grown: dict[str, Any] = {"text": _grown(shelves.text, used["text"] + rows["text_size"].sum())}
+        for name in ("terms", "owners", "older"):
+            grown[name] = _grown(getattr(shelves, name), used["terms"] + terms)
+        for name, lookup, more in (("items", "item_lookup", len(rows)), ("chains", "term_lookup", terms)):
+            if (table := _grown(getattr(shelves, name), used[name] + more)) is not getattr(shelves, name):
+                grown |= {name: table, lookup: lookup_of(table["key"][: used[name]].copy(), len(table))}
+        self.shelves = shelves._replace(**grown)
 
     def _record(self, row: Record) -> CatalogItem:
         text = self.shelves.text[row["text_at"] + row["id_size"] : row["text_at"] + row["text_size"]]

@@ -61,7 +61,7 @@ class Recommender:
         ]
 
     def warm_up(self) -> None:
-        """Compile or load the kernels now, rather than while events wait. It teaches nothing."""
+        """Compile or load the kernels, which serve every later model too. No other thread may rank yet."""
         arrivals, applied = sample_batch()
         self.answer(applied.views, arrivals, np.zeros(1, np.int32), "")
 
@@ -79,9 +79,8 @@ class CurrentRecommender:
     def refresh(self) -> None:
         try:
             if (version := self._store.current()) and version != self.recommender.version:
-                recommender = Recommender(self._store.load(version), self._settings, self._knowledge)
-                recommender.warm_up()
-                self.recommender, self._complaint = recommender, ""
+                self.recommender = Recommender(self._store.load(version), self._settings, self._knowledge)
+                self._complaint = ""
                 log.info("serving model %s", version)
         except (NextclickError, OSError) as error:
             if str(error) != self._complaint:

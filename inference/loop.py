@@ -75,7 +75,7 @@ def _note(
 ) -> None:
     """Note the rest of what a list says of the item at a place, once its reason is known."""
     shortlist, name = scene.shortlist, out.names[row, rank]
-    out.reasons[row, rank] = truthful(scene, view, out.reasons[row, rank])
+    out.reasons[row, rank] = truthful(scene, view, place, out.reasons[row, rank])
     if verdicts.reasons[place] != rules.BY_SOURCE:
         out.reasons[row, rank] = verdicts.reasons[place]
     out.keys[row, rank] = shortlist.keys[place]

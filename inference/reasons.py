@@ -90,8 +90,12 @@ def cold_parts(scene: Scene, place: int) -> tuple[float, float]:
 
 
 @step
-def truthful(scene: Scene, view: Record, reason: int) -> int:
-    """In a session with no item that it knows, the HMM says only what is popular at a session's start."""
+def truthful(scene: Scene, view: Record, place: int, reason: int) -> int:
+    """Withhold credit from a source that knew nothing: a portrait that is still random, or the HMM in a
+    session with no item that it knows, where it says only what is popular."""
+    slot = scene.shortlist.slots[place]
+    if reason > f.SOURCE_OF[f.SEARCH] and scene.shortlist.items[place] < 0 and slot >= 0:
+        return reason if scene.online.tenants[slot, 2] else f.TRENDING
     for age in range(1, min(view.session_events, len(scene.visitor.recent)) + 1):
         if scene.visitor.recent[-age] >= 0:
             return reason

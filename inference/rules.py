@@ -18,6 +18,7 @@ from streams.texts import NO_KEY, keys_of, texts_of
 from streams.views import Views
 
 MOST_SCANNED = 20_000  # of popular items, and of the catalogue, to fill one list
+MOST_SCANNED_UNDER_CAP = 1000  # with too few categories no list fills, and every one would scan it all
 NEW_PRODUCT_EVERY = 5  # places
 BY_SOURCE = 255
 
@@ -144,14 +145,15 @@ def fill_up(scene: Scene, verdicts: Verdicts, views: Views, view: Record, ask: R
     """Go on down the trending, popular, own and listed items until a whole list can be made."""
     leaders, popular, shelves = scene.signals.leader_refs[SLOW], scene.model.candidates.popular, scene.shelves
     trending = len(leaders) if live and scene.model.network.heard[f.SOURCE_OF[f.TREND]] else 0
-    known = trending + min(len(popular), MOST_SCANNED)
+    most = MOST_SCANNED_UNDER_CAP if ask.category_cap else MOST_SCANNED
+    known = trending + min(len(popular), most)
     own = known + view.end - view.start
     link = (
         newest_link(shelves, verdicts.counts[2] or verdicts.everything[0])
         if verdicts.counts[1] < ask.k
         else -1
     )
-    for turn in range(own + MOST_SCANNED):
+    for turn in range(own + most):
         if verdicts.counts[1] >= ask.k or (turn >= own and link < 0):
             return
         event, reason = -1, BY_SOURCE

@@ -6,8 +6,10 @@ from contextlib import aclosing
 import numpy as np
 import uvloop
 
+from nextclick.erasure import read_ledger
 from nextclick.settings import Settings
 from streams.clicks.decode import ClickDecoder
+from streams.erasures import Erasures
 from streams.errors import NextclickError
 from streams.events import Kind
 from streams.transport.cluster import Cluster
@@ -55,7 +57,9 @@ async def _run(settings: Settings, resend: bool) -> None:
         if not (events := (await cluster.describe([settings.events])).get(settings.events)):
             raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' NEXTCLICK_NAME")
         async with aclosing(Outbox(settings)) as outbox:
-            resent, remaining = await letters.resend(outbox, events)
+            resent, remaining = await letters.resend(
+                outbox, events, await read_ledger(settings, cluster, Erasures())
+            )
         print(f"re-sent {resent:,} events; {remaining:,} dead letters remain")
 
 

@@ -66,23 +66,27 @@ def run_forget(settings: Settings, user_id: str) -> None:
     print(f"erased {user_id!r}")
 
 
+async def read_ledger(settings: Settings, cluster: Cluster, erasures: Erasures) -> Erasures:
+    if await cluster.describe([settings.erasures]):
+        async with scanning(settings, cluster, settings.erasures) as scanner:
+            for partition in scanner.spans:
+                async for records in scanner.read(partition, 0):
+                    erasures.read((record.key, record.value) for record in records)
+    return erasures
+
+
 def read_erasures(settings: Settings) -> Erasures:
     """Read the copies beside the models and, if a Kafka has been named, its ledger."""
 
-    async def read_ledger() -> None:
+    async def from_kafka() -> None:
         async with Cluster.connect(settings) as cluster:
-            if not await cluster.describe([settings.erasures]):
-                return
-            async with scanning(settings, cluster, settings.erasures) as scanner:
-                for partition in scanner.spans:
-                    async for records in scanner.read(partition, 0):
-                        erasures.read((record.key, record.value) for record in records)
+            await read_ledger(settings, cluster, erasures)
 
     erasures = Erasures()
     erasures.read((path.name.encode(), path.read_bytes()) for path in _copies(settings).glob("[0-9a-f]*"))
     if "kafka" in settings.model_fields_set:
         try:
-            uvloop.run(read_ledger())
+            uvloop.run(from_kafka())
         except NextclickError as error:
             raise NextclickError(
                 f"cannot read the erasures: {error}, or unset it to train with no server"

@@ -60,15 +60,16 @@ class Parts(NamedTuple):
 
 
 def _catalog_changes(records: Sequence[ConsumerRecord]) -> Changes:
-    items, faults = [], []
+    items, written, faults = [], [], []
     for record in records:
         try:
             items.append(change_of(record.key, record.value))
+            written.append((record.partition, record.timestamp))
         except ValueError as error:
             faults.append(f"{record.topic} partition {record.partition} offset {record.offset}: {error}")
     if faults:
         log.warning("skipped %d catalogue records; the first is %s", len(faults), faults[0])
-    return changes_of(items)
+    return changes_of(items, written)
 
 
 @asynccontextmanager
@@ -87,7 +88,7 @@ async def open_parts(
         current.refresh()
         if current.recommender.version is None:
             log.warning("no model in %s yet: until then, lists come from the stream alone", settings.models)
-            current.recommender.warm_up()
+        current.recommender.warm_up()
 
         async def shelve(records: Sequence[ConsumerRecord]) -> None:
             await feed.call(knowledge.catalog.apply, await asyncio.to_thread(_catalog_changes, records))

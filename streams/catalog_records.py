@@ -95,12 +95,16 @@ def item_of(record: Mapping[str, Any], fields: Mapping[str, str], key: str | Non
 
 def change_of(key: bytes | None, value: bytes | None) -> CatalogItem:
     """Read a record of the catalogue topic, or raise ValueError. A deleted item is an unavailable blank."""
-    if value is None:
-        return CatalogItem(checked_id(key), available=False)
     try:
+        quoted = key and len(key) > 1 and key[:1] == key[-1:] == b'"'  # as a JSON serialiser writes it
+        item_id = msgspec.json.decode(key, type=str) if key and quoted else key
+        if value is None:
+            return CatalogItem(checked_id(item_id), available=False)
         record = msgspec.json.decode(value, type=dict[str, Any])
     except RecursionError:
         raise ValueError("the record is nested too deeply") from None
-    fields = fields_among(list(record))
-    # A key that a JSON serialiser wrote has quotes, so the value's own id comes first.
-    return item_of(record, fields, None if "item_id" in fields else checked_id(key))
+    if isinstance(record.get("payload"), dict):  # Kafka Connect's envelope
+        record = record["payload"]
+    if not (fields := fields_among(list(record))):
+        raise ValueError("the record has none of item_id, available, title, categories and tags")
+    return item_of(record, fields, checked_id(item_id) if item_id and "item_id" not in record else None)

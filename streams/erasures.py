@@ -3,20 +3,25 @@
 Format 1: a record's key is the visitor's key in hex, and its value `{"format": 1, "cutoff_ms": …}`.
 """
 
+import logging
+import struct
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streams.clicks.rules import MAX_AHEAD_MS
 from streams.errors import NextclickError
 from streams.events import EventBatch, Kind, make_batch
 from streams.kernels import Longs, kernel
 from streams.lookup import ABSENT, Lookup, find, lookup_of
 from streams.texts import keys_of, texts_of
+
+log = logging.getLogger("nextclick")
 
 ERASURES_FORMAT = 1
 NEVER = -1
@@ -24,7 +29,7 @@ NEVER = -1
 
 class _Entry(msgspec.Struct):
     format: int
-    cutoff_ms: int = NEVER
+    cutoff_ms: Annotated[int, msgspec.Meta(le=2**62)] = NEVER
 
 
 class Cutoffs(NamedTuple):
@@ -63,16 +68,15 @@ class Erasures:
                 self.cutoffs = Cutoffs(lookup_of(keys), values)
 
     def read(self, entries: Iterable[tuple[bytes | None, bytes | None]]) -> None:
-        """Take in records of the ledger. One that cannot be read is an error: it may be someone's erasure."""
+        """Take in records of the ledger, and pass over those that nextclick did not write."""
         times_ms: dict[int, int] = {}
         for key, value in entries:
             try:
-                entry = msgspec.json.decode(value or b'{"format":1}', type=_Entry)
-                user = int.from_bytes(bytes.fromhex((key or b"").decode())[:8], signed=True)
-            except ValueError as error:
-                raise NextclickError(
-                    f"the erasure {key!r} is unreadable ({error}); write a null over it"
-                ) from None
+                entry = msgspec.json.decode(value or b"", type=_Entry)
+                (user,) = struct.unpack(">q", bytes.fromhex((key or b"").decode()))
+            except (ValueError, RecursionError, struct.error):
+                log.error("skipping the record %r of the erasures, which is no erasure", (key or b"")[:40])
+                continue
             if entry.format > ERASURES_FORMAT:
                 raise NextclickError(
                     f"an erasure has format {entry.format}, of a newer release; upgrade nextclick"
@@ -102,9 +106,11 @@ class Erasures:
             schema=batch.schema,
         )
 
-    def filter(self, log: pa.Table) -> pa.Table:
-        """Return the events that no erasure covers."""
-        if not len(self) or not len(log):
-            return log
-        cutoffs_ms = np.concatenate([self.cutoffs_of(chunk) for chunk in log["user_id"].chunks])
-        return log.filter(log["timestamp"].to_numpy() > cutoffs_ms)
+    def filter(self, events: pa.Table) -> pa.Table:
+        """Return the events that no erasure covers. A log has only their own times, which may run ahead."""
+        if not len(self) or not len(events):
+            return events
+        cutoffs_ms = np.concatenate([self.cutoffs_of(chunk) for chunk in events["user_id"].chunks])
+        return events.filter(
+            (cutoffs_ms == NEVER) | (events["timestamp"].to_numpy() > cutoffs_ms + MAX_AHEAD_MS)
+        )

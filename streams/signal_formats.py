@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from streams.errors import NextclickError
+from streams.events import MAX_ID_BYTES
 from streams.kernels import Ints
 from streams.signals import Signals, learn_all
 from streams.touches import TOUCH, Touches
@@ -39,7 +40,7 @@ def decode(value: bytes | None, kind: type[AnyStored], layout: str) -> AnyStored
     """Return None for a record that is not of this installation's signals."""
     try:
         head = msgspec.msgpack.decode(value or b"", type=Stored)
-        if head.format > SIGNALS_FORMAT:
+        if head.layout == layout and head.format > SIGNALS_FORMAT:
             raise NextclickError(
                 f"the signals are of format {head.format}, of a newer release; upgrade nextclick"
             )
@@ -65,11 +66,21 @@ def pack_touches(touches: Touches, partitions: Ints, layout: str) -> Iterator[by
 
 
 def learn_record(signals: Signals, value: bytes | None, layout: str) -> None:
-    if broadcast := decode(value, _Broadcast, layout):
-        partitions, touches = (
-            np.frombuffer(broadcast.partitions, np.int32),
-            np.frombuffer(broadcast.touches, TOUCH),
-        )
+    """Learn a record's touches, unless it is malformed: kernels do not check their bounds."""
+    broadcast = decode(value, _Broadcast, layout)
+    if (
+        not broadcast
+        or len(broadcast.partitions) * TOUCH.itemsize != 4 * len(broadcast.touches)
+        or len(broadcast.partitions) % 4
+    ):
+        return
+    partitions, touches = (
+        np.frombuffer(broadcast.partitions, np.int32),
+        np.frombuffer(broadcast.touches, TOUCH),
+    )
+    at, size = touches["text_at"], touches["text_size"]
+    sound = (partitions >= 0) & (partitions < len(signals.marks)) & (touches["weight"] <= 1000)
+    if (sound & (at >= 0) & (size >= 0) & (size <= MAX_ID_BYTES) & (at <= len(broadcast.text) - size)).all():
         learn_all(signals, partitions, touches.copy(), np.frombuffer(broadcast.text, np.uint8))
 
 

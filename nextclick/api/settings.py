@@ -21,7 +21,7 @@ Token = Annotated[SecretStr, AfterValidator(_fits_a_header)]
 
 class ServeSettings(SettingsGroup):
     read_token: Token | None = None
-    """The bearer token that reads lists and similar items, and nothing else."""
+    """The bearer token that reads lists and similar items, and opens no other route."""
     admin_token: Token | None = None
     """The bearer token that opens every route, and the console."""
     max_body_bytes: int = Field(1024 * 1024, ge=1024, le=64 * 1024 * 1024)

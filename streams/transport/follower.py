@@ -60,9 +60,14 @@ class Follower:
 
     async def _read(self) -> bool:
         fetched = await self._consumer.getmany(timeout_ms=100, max_records=_MOST_RECORDS)
-        for partition, records in fetched.items():
-            await self._handlers[partition.topic](records)
-            self._positions[partition] = records[-1].offset + 1
+        try:
+            for partition, records in fetched.items():
+                await self._handlers[partition.topic](records)
+                self._positions[partition] = records[-1].offset + 1
+        except Exception:
+            for partition in fetched:  # or the rest of this fetch would never be seen
+                self._consumer.seek(partition, self._positions[partition])
+            raise
         return bool(fetched)
 
     async def follow(self, report: Callable[[Exception], Awaitable[None]]) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from aiokafka import TopicPartition
 
 from streams.clicks.decode import ClickDecoder
+from streams.erasures import Erasures
 from streams.events import EventBatch, Kind
 from streams.packing import Source, packed_by_visitor
 from streams.settings import TransportSettings
@@ -74,12 +75,12 @@ class DeadLetters:
             np.array([not wanted[number] or str(index) in wanted[number] for number, index in places])
         )
 
-    async def resend(self, outbox: Outbox, events: Topic) -> tuple[int, int]:
+    async def resend(self, outbox: Outbox, events: Topic, erasures: Erasures) -> tuple[int, int]:
         """Return how many events went on, and how many letters remain."""
         resent = remaining = 0
         async for partition, letters in self.waiting():
             again = [letter._replace(attempt=letter.attempt + 1) for letter in letters.values()]
-            batch = self.decode(again)
+            batch = erasures.ignore_early(self.decode(again), [letter.timestamp for letter in again])
             readable = batch.filter(batch["kind"].to_numpy() != Kind.REJECTED)
             offsets, source = (
                 np.array(list(letters), np.int64),

@@ -3,15 +3,19 @@ import random
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import typeof
 
 from inference.asks import Ask
 from inference.catalog import Catalog, changes_of
 from inference.engine import Recommender
+from inference.model import blank_model
 from inference.ranking import Knowledge, Ranker
 from inference.settings import RankingSettings
+from inference.versions import ModelStore
 from streams.behaviour import Behaviour
 from streams.catalog_records import CatalogItem
 from streams.erasures import entry_of
@@ -224,3 +228,23 @@ def test_endless_edits_leave_the_catalogue_right_and_small():
     assert catalog.browse(100) == items
     assert sum(array.nbytes for array in catalog.shelves) < 40_000_000
     assert catalog.shelves.used["terms"] < 150_000
+
+
+def test_an_older_record_from_another_partition_does_not_bring_an_item_back():
+    catalog = Catalog()
+    catalog.apply(changes_of([listed("a", available=False), listed("a")], [(1, 2000), (0, 1000)]))
+    assert not catalog.shows("a")
+    catalog.apply(changes_of([listed("a")], [(1, 1500)]))
+    assert catalog.shows("a")
+
+
+def test_a_stored_model_runs_on_the_kernels_that_were_compiled_without_one(shop, tmp_path):
+    store = ModelStore(str(tmp_path))
+    blank, loaded = blank_model(), store.load(store.publish(shop))
+    assert typeof((blank.parameters, blank.item_ids)) == typeof((loaded.parameters, loaded.item_ids))
+
+
+def test_junk_in_the_ledger_hides_no_erasure():
+    erasures = Knowledge().erasures
+    erasures.read([(b"junk", None), (b"00", b"{}"), entry_of("ann", 5), (None, b"[")])
+    assert erasures.cutoffs_of(pa.array(["ann", "bob"])).tolist() == [5, -1]

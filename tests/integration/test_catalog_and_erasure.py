@@ -40,7 +40,13 @@ def test_an_erasure_outlives_a_backlog_dead_letters_a_rebuilt_redis_and_reaches_
     ahead = {"user_id": "visitor-1", "item_id": "with a fast clock", "timestamp": now_ms + 200_000}
     worker = site.start_worker()
     site.wait_for(site.store.layout)
-    site.send([ahead, {"who": "visitor-1", "item_id": "misread"}, {"user_id": "bob", "item_id": "Tamper"}])
+    site.send(
+        [
+            ahead,
+            {"who": "visitor-1", "item_id": "misread", "timestamp": now_ms + 200_000},
+            {"user_id": "bob", "item_id": "Tamper"},
+        ]
+    )
     site.wait_for(lambda: site.counts().total() == 3)
     worker.terminate()
     worker.wait()

@@ -52,4 +52,8 @@ def test_a_bad_row_refuses_the_file(tmp_path, text, message):
 
 def test_a_topics_record_may_leave_its_id_to_the_key_and_a_null_deletes():
     assert change_of(b"a", b'{"title":"Mug"}') == CatalogItem("a", title="Mug")
-    assert change_of(b"a", None) == CatalogItem("a", available=False)
+    gone = CatalogItem("a", available=False)
+    assert change_of(b"a", None) == change_of(b'"a"', None) == gone
+    assert (
+        change_of(b"a", b'{"id":8,"available":false}') == change_of(b"a", b'{"payload":{"stock":0}}') == gone
+    )
