@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition, errors
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.structs import OffsetAndMetadata
 
@@ -39,6 +39,14 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
     }
 
 
+async def stop_quietly(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
+    """With Kafka away, aiokafka's `stop` may hang, or raise anything, even a cancel of its own tasks."""
+    stopping = asyncio.gather(client.stop(), return_exceptions=True)
+    await asyncio.wait([stopping], timeout=0.5)
+    if stopping.cancel():
+        stopping.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+
 @asynccontextmanager
 async def consuming(consumer: AIOKafkaConsumer, partitions: list[TopicPartition]) -> AsyncIterator[None]:
     """Run a consumer of the given partitions."""
@@ -50,8 +58,7 @@ async def consuming(consumer: AIOKafkaConsumer, partitions: list[TopicPartition]
     finally:
         # aiokafka's fetcher swallows the cancel of `stop` while it takes up a new assignment.
         await asyncio.sleep(0.01)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(consumer.stop(), 1)
+        await stop_quietly(consumer)
 
 
 class Cluster:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 
 import pyarrow as pa
 from aiokafka import AIOKafkaProducer
@@ -11,7 +10,7 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError, ProducerClosed
 from streams.partitioning import partitions_of, rows_by_partition
 from streams.settings import KafkaSettings
 from streams.texts import texts_of
-from streams.transport.cluster import client_options
+from streams.transport.cluster import client_options, stop_quietly
 
 Headers = list[tuple[str, bytes]]
 Message = tuple[bytes | None, bytes | None, Headers]  # key, value, headers
@@ -71,8 +70,7 @@ class Outbox:
         if producer is not None:
             # `stop` waits for undelivered batches, for ever if Kafka is away, and has no way to give them up.
             producer._message_accumulator.fail_all(ProducerClosed())
-            with suppress(KafkaError, TimeoutError, KeyError):  # the last from a retry of a failed batch
-                await asyncio.wait_for(producer.stop(), 0.5)
+            await stop_quietly(producer)
             await producer.client.close()
 
     async def _started(self) -> AIOKafkaProducer:
