@@ -1,11 +1,11 @@
 """Asking a Kafka cluster about its topics and a group's offsets, and creating topics."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaClient, AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.structs import OffsetAndMetadata
 
@@ -39,9 +39,9 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
     }
 
 
-async def stop_quietly(client: AIOKafkaConsumer | AIOKafkaProducer) -> None:
-    """With Kafka away, aiokafka's `stop` may hang, or raise anything, even a cancel of its own tasks."""
-    stopping = asyncio.gather(client.stop(), return_exceptions=True)
+async def stop_quietly(stop: Awaitable[None]) -> None:
+    """With Kafka away, stopping a part of aiokafka may hang, or raise anything, even a cancel."""
+    stopping = asyncio.gather(stop, return_exceptions=True)
     await asyncio.wait([stopping], timeout=0.5)
     if stopping.cancel():
         stopping.add_done_callback(lambda done: done.cancelled() or done.exception())
@@ -58,7 +58,7 @@ async def consuming(consumer: AIOKafkaConsumer, partitions: list[TopicPartition]
     finally:
         # aiokafka's fetcher swallows the cancel of `stop` while it takes up a new assignment.
         await asyncio.sleep(0.01)
-        await stop_quietly(consumer)
+        await stop_quietly(consumer.stop())
 
 
 class Cluster:

@@ -69,9 +69,11 @@ class Outbox:
         producer, self._producer = self._producer, None
         if producer is not None:
             # `stop` waits for undelivered batches, for ever if Kafka is away, and has no way to give them up.
-            producer._message_accumulator.fail_all(ProducerClosed())
-            await stop_quietly(producer)
+            # The sender goes first, or it would retry a batch that has been failed.
             await producer.client.close()
+            await stop_quietly(producer._sender.close())
+            producer._message_accumulator.fail_all(ProducerClosed())
+            await stop_quietly(producer.stop())
 
     async def _started(self) -> AIOKafkaProducer:
         async with self._starting:

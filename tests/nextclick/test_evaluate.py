@@ -30,6 +30,10 @@ class Page(HTMLParser):
         self.texts.append(data.strip())
 
 
+def without_rules(result):
+    return [method for method in result["methods"] if "=" not in method["name"]]
+
+
 def output_of(*arguments):
     with redirect_stdout(StringIO()) as out:
         assert main([str(argument) for argument in arguments]) == 0
@@ -103,7 +107,7 @@ def test_the_table_says_that_it_is_a_sample(log, result):
     assert (
         f"the same sample of 50 (seed 0) from {result['protocol']['eligible_lists']} lists of 5 items" in text
     )
-    assert all(method["name"] in text for method in result["methods"])
+    assert all(method["name"] in text for method in without_rules(result))
     assert "without" not in text
 
 
@@ -112,7 +116,7 @@ def test_duplicates_are_left_out(log, result):
     clicks = clicks.append_column("event_id", pa.array([f"e{row}" for row in range(len(clicks))]))
     pq.write_table(pa.concat_tables([clicks, clicks.slice(2000)]), "twice.parquet")
     again = json.loads(output_of("evaluate", "twice.parquet", "--json", "--no-ablation", *SMALL))
-    assert again == result | {"ablations": []}
+    assert again == result | {"ablations": [], "methods": without_rules(result)}
 
 
 @pytest.mark.parametrize(
