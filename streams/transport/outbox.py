@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping, Sequence
+from weakref import WeakSet
 
 import pyarrow as pa
 from aiokafka import AIOKafkaProducer
@@ -27,6 +28,7 @@ class Outbox:
         self._producer: AIOKafkaProducer | None = None
         self._starting = asyncio.Lock()
         self._batch_bytes = _BATCH_BYTES
+        self._deliveries: WeakSet[asyncio.Task[int]] = WeakSet()
 
     async def partitions(self, topic: str) -> int:
         return len(await (await self._started()).partitions_for(topic))
@@ -50,7 +52,8 @@ class Outbox:
         After a failure, what has landed in a partition is a prefix of its messages.
         """
         producer = await self._started()
-        sends = (self._deliver(producer, topic, partition, some) for partition, some in messages.items())
+        sends = [asyncio.create_task(self._deliver(producer, topic, *own)) for own in messages.items()]
+        self._deliveries.update(sends)
         ends = {}
         for partition, outcome in zip(
             messages, await asyncio.gather(*sends, return_exceptions=True), strict=True
@@ -61,19 +64,19 @@ class Outbox:
                 # After a failed batch its sequence numbers have a gap, and the broker refuses all later ones.
                 if producer is self._producer:
                     await self.aclose()
-                raise outcome
+                raise ProducerClosed() if isinstance(outcome, asyncio.CancelledError) else outcome
             ends[partition] = outcome
         return ends
 
     async def aclose(self) -> None:
         producer, self._producer = self._producer, None
         if producer is not None:
-            # `stop` waits for undelivered batches, for ever if Kafka is away, and has no way to give them up.
-            # The sender goes first, or it would retry a batch that has been failed.
-            await producer.client.close()
+            for delivery in self._deliveries:
+                delivery.cancel()
+            # Not `stop`: it waits for undelivered batches, for ever if Kafka is away.
+            producer._closed = True
             await stop_quietly(producer._sender.close())
-            producer._message_accumulator.fail_all(ProducerClosed())
-            await stop_quietly(producer.stop())
+            await producer.client.close()
 
     async def _started(self) -> AIOKafkaProducer:
         async with self._starting:
