@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -155,6 +156,12 @@ class Ledger:
         outcomes.subtract(name.partition(":")[0] for name in site.counts().elements())
         letters = {record.value() for record in site.records(site.dead_letters)}
         unlettered = letters ^ {sent.value for sent in self.sent if sent.outcome == "rejected"}
+        if unlettered or any(outcomes.values()):
+            print(
+                f"outcomes expected less counted: {dict(outcomes)}; letters astray: {unlettered}",
+                file=sys.stderr,
+            )
+            print(*(line for line in site.log().splitlines() if " ERROR " in line), sep="\n", file=sys.stderr)
         return Findings(
             *(lost, twice, wrong_states, missing, len(seqs) - (len(answered) - missing)),
             changed_seq=sum(len(set(own)) > 1 for own in seqs.values()),

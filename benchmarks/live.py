@@ -22,8 +22,11 @@ from benchmarks.rig import Installation, probe
 from nextclick.stack import local_stack
 from nextclick.stack.server import free_ports
 from offline_training.examples import next_items
+from offline_training.logs import read_log
+from streams.clicks.settings import ClickSettings
 from streams.texts import keys_of, texts_of
 
+_COLUMNS = ["user_id", "item_id", "event_type", "timestamp"]
 _TOP_K, _GAP_MS, _WORKERS = 20, 30 * 60_000, 3
 
 
@@ -68,7 +71,7 @@ def _send_at_pace(site: Installation, later: pa.Table, pace: int) -> None:
 
 
 def run(log: str, pace: int) -> dict[str, Any]:
-    table = pq.read_table(log_path(log))
+    table = read_log([str(log_path(log))], ClickSettings()).events.select(_COLUMNS)
     history, later = table.slice(0, len(table) * 9 // 10), table.slice(len(table) * 9 // 10)
     with (
         TemporaryDirectory() as name,

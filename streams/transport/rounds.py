@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 _POLL_S = 0.25
 _RETRY_S = 0.5
+_TRIES_FOR_END = 60
 _WARN_EVERY_S = 10.0
 _WORK_DEADLINE_S = 120.0
 _COMMIT_EVERY_S = 1.0
@@ -160,6 +161,12 @@ class Rounds:
 
         async def seek(consumer: AIOKafkaConsumer) -> None:
             firsts, ends = await consumer.beginning_offsets(wanted), await consumer.end_offsets(wanted)
+            # A new leader's end lags for a moment. Taking that for a loss would apply clicks twice.
+            for _ in range(_TRIES_FOR_END):
+                if all(max(claim.offset, claim.committed) <= ends[claim.partition] for claim in claims):
+                    break
+                await asyncio.sleep(_RETRY_S)
+                ends = await consumer.end_offsets(wanted)
             for claim in claims:
                 _keep_within(claim, firsts[claim.partition], ends[claim.partition])
                 consumer.seek(claim.partition, claim.offset)
