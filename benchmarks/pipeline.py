@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.data import log_path
 from benchmarks.rig import Installation
+from benchmarks.servers import redis_client
 from nextclick.stack import local_stack
 
 
@@ -62,6 +63,7 @@ def _drain(log: Path, events: int, folder: Path) -> dict[str, float]:
         for name, process in processes.items():
             figures[f"{name}_cpu_us_per_event"] = (_cpu_s(process) - cpu_before[name]) / events * 1e6
         figures["worker_memory_mb"] = worker.memory_info().rss / 1e6
+        figures["redis_mb"] = redis_client(servers.redis_server).info("memory")["used_memory"] / 1e6
         _check_lists(site, events)
     print({name: round(value, 1) for name, value in figures.items()}, file=sys.stderr)
     return figures

@@ -7,13 +7,15 @@ import signal
 import sys
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
+import pyarrow as pa
 from aiohttp import web
 
 from streams.errors import NextclickError
 
 _EXIT_S = 4.5
+_RELEASE_EVERY_S = 3.0
 
 
 @asynccontextmanager
@@ -41,7 +43,12 @@ async def until_stopped() -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    await stop.wait()
+    while not stop.is_set():
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stop.wait(), _RELEASE_EVERY_S)
+        # Allocators keep, for each thread, what its largest batch took.
+        pa.default_memory_pool().release_unused()
+        pa.system_memory_pool().release_unused()
     # A thread that waits for a hung server would hold the exit up. Ending at any point is safe.
     deadline = threading.Timer(_EXIT_S, os._exit, [0])
     deadline.daemon = True

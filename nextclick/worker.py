@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from streams.transport.store import Store
 from streams.transport.ticker import Ticker
 
 _STOP_S = 4.0
+_THREADS = 4  # for intake, behaviour and commits; each one more holds on to memory of its own
 
 
 class Worker(NamedTuple):
@@ -64,6 +66,7 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
 
 
 async def _work_until_stopped(settings: Settings) -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     async with working(settings) as worker, AsyncExitStack() as stack:
         if settings.port:
             await stack.enter_async_context(
