@@ -150,6 +150,7 @@ def records_expired(h: Harness) -> None:
     """Retention deletes clicks that no worker has read. They are gone, and the worker must say which."""
     _stop_all(h)
     expired, site = h.ledger.burst(PROBE), h.site
+    h.ledger.expired += expired
     if h.random.random() < 0.5:  # by Kafka's defaults, both last a week
         _forget_group(h)
     ends = {sent.partition: sent.offset + 1 for sent in sorted(expired, key=lambda sent: sent.offset)}

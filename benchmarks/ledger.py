@@ -44,6 +44,7 @@ class Findings(NamedTuple):
 class Ledger:
     def __init__(self, site: Installation, seed: int) -> None:
         self.sent: list[Sent] = []
+        self.expired: list[Sent] = []  # deleted before a worker could read them
         self.repeated_lists = 0
         self._site = site
         self._random = random.Random(seed)
@@ -155,6 +156,8 @@ class Ledger:
         outcomes.update(accepted=len(answered), duplicate=outcomes.pop("click") - len(answered))
         outcomes.subtract(name.partition(":")[0] for name in site.counts().elements())
         letters = {record.value() for record in site.records(site.dead_letters)}
+        # A killed broker can forget that it deleted records. Read again, its rejects get letters.
+        letters -= {sent.value for sent in self.expired}
         unlettered = letters ^ {sent.value for sent in self.sent if sent.outcome == "rejected"}
         if unlettered or any(outcomes.values()):
             print(
