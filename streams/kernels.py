@@ -1,16 +1,14 @@
 """How functions are compiled, and the array types they take."""
 
-import hashlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
+
+from streams.kernel_cache import KernelCache
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int32]
@@ -24,36 +22,15 @@ Record = Any  # one element of such an array
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 REORDERED = {"reassoc", "contract", "nsz", "arcp"}
-_LAYERS = ("streams", "inference", "offline_training")
-
-
-@cache
-def _cache_folder(package: str) -> str:
-    """Name the folder after all the kernel code that `package` can call.
-
-    numba checks only a function's own file, so it would keep running an old copy of a changed callee.
-    """
-    digest = hashlib.sha256()
-    for layer in _LAYERS:
-        for path in sorted((Path(__file__).parents[1] / layer).rglob("*.py")):
-            if b"streams.kernels" in (source := path.read_bytes()) or path.name == "kernels.py":
-                digest.update(source)
-        if layer == package:
-            break
-    return str(user_cache_path("nextclick") / "kernels" / digest.hexdigest()[:16])
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
     """Compile with numba's `options`, without the GIL (Kafka's heartbeats need it), cached on disk."""
 
     def decorate(function: Function) -> Function:
-        theirs = numba.config.CACHE_DIR
-        numba.config.CACHE_DIR = _cache_folder(function.__module__.partition(".")[0])
-        try:
-            compile_ = numba.njit(nogil=True, cache=True, error_model="numpy", **options)
-            return cast(Function, compile_(function))
-        finally:
-            numba.config.CACHE_DIR = theirs
+        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        dispatcher._cache = KernelCache(function)
+        return cast(Function, dispatcher)
 
     return decorate
 
