@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from streams.errors import NextclickError
 from streams.settings import StateSettings
-from streams.transport.store import RedisAwayError, Store
+from streams.transport.redis_client import RedisAwayError
+from streams.transport.store import Store
 from streams.transport.work import PASSING_FAULTS, describe_fault
 
 log = logging.getLogger("nextclick")

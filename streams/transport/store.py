@@ -13,13 +13,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from typing import NamedTuple
 
 import msgspec
 import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from streams.errors import NextclickError
 from streams.packing import INDEX_BITS, Marks, Source
@@ -27,6 +24,7 @@ from streams.partitioning import partitions_of
 from streams.settings import StateSettings
 from streams.texts import texts_of
 from streams.transport.cluster import Topic
+from streams.transport.redis_client import connect
 
 STORE_FORMAT = 1
 _COUNT, _STATISTIC = "count:", "statistic:"
@@ -67,10 +65,6 @@ return 1
 """
 
 
-class RedisAwayError(NextclickError):
-    """Redis does not answer, which may pass."""
-
-
 class FencedError(Exception):
     """Redis no longer holds what this owner last wrote: another has taken over, or Redis went back."""
 
@@ -109,7 +103,7 @@ class Store:
 
     def __init__(self, settings: StateSettings, patience_s: float = 10) -> None:
         self._name = settings.name
-        self._redis = _connect(settings.redis.get_secret_value(), patience_s)
+        self._redis = connect(settings.redis.get_secret_value(), patience_s)
         self._claim = self._redis.register_script(_CLAIM)
         self._commit = self._redis.register_script(_COMMIT)
 
@@ -221,40 +215,3 @@ class Store:
 
 def _marks(stored: bytes | None) -> Marks:
     return dict(msgspec.msgpack.decode(stored, type=list[tuple[Source, int]])) if stored else {}
-
-
-def _connect(url: str, patience_s: float) -> Any:
-    options: dict[str, Any] = {
-        "socket_timeout": patience_s,
-        "socket_connect_timeout": min(3, patience_s),
-        "retry": Retry(NoBackoff(), 1),
-    }
-    try:
-        parts = urlsplit(url)
-        # A raw / ? or # in a password ends the address early, and part of it would be shown as the host.
-        if url.count("@") != parts.netloc.count("@") or not (parts.hostname or parts.scheme == "unix"):
-            raise ValueError
-        place = (
-            f"Redis at {parts.hostname}:{parts.port or 6379}" if parts.hostname else f"Redis at {parts.path}"
-        )
-        client: Any = redis.Redis.from_url(url, **options)
-        client.connection_pool.make_connection()  # refuses an unknown option
-    except (ValueError, TypeError):
-        raise NextclickError(
-            "NEXTCLICK_REDIS is no Redis URL; write redis://[:PASSWORD@]HOST:PORT, %-encoded"
-        ) from None
-    try:
-        info = client.info()
-        if info.get("cluster_enabled"):
-            client = redis.RedisCluster.from_url(url, **options)
-    except redis.AuthenticationError:
-        raise NextclickError(f"{place} refuses the password; check NEXTCLICK_REDIS") from None
-    except (redis.RedisError, redis.exceptions.RedisClusterException) as error:
-        raise RedisAwayError(
-            f"{place} does not answer ({type(error).__name__}); check NEXTCLICK_REDIS"
-        ) from None
-    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
-        raise NextclickError(
-            f"{place} would evict visitors ({policy}); set its maxmemory-policy to noeviction"
-        )
-    return client
