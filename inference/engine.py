@@ -74,6 +74,8 @@ class CurrentRecommender:
         self._store = store
         self._settings = settings
         self._complaint = ""
+        self.trouble: str | None = None  # why the store's current version is not the one serving
+        self.failures = 0  # tries to load one that failed
         self.recommender = Recommender(None, settings, knowledge)
 
     def refresh(self) -> None:

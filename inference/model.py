@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, get_type_hints
 
@@ -54,6 +54,8 @@ class Provenance:
     last_ms: int
     settings: dict[str, Any]
     curves: dict[str, list[float]]  # each part's loss or log-likelihood, round by round
+    scores: dict[str, float] = field(default_factory=dict)  # on events that it was not fitted to
+    warm_from: str | None = None  # the version that training started from
 
 
 @dataclass(frozen=True, eq=False)
