@@ -31,7 +31,13 @@ MOST_RANKER_EVENTS = 500_000
 HIDDEN_ONE_IN = 16
 
 
-def train(log: pa.Table, training: TrainingSettings, behaviour: BehaviourSettings, progress: bool) -> Model:
+def train(
+    log: pa.Table,
+    training: TrainingSettings,
+    behaviour: BehaviourSettings,
+    progress: bool,
+    previous: Model | None = None,
+) -> Model:
     """Train on clicks of EVENT_SCHEMA, in time order. `progress` shows bars on stderr."""
     models = ablations(log, training, behaviour, progress)
     _, model = next(models)
