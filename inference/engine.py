@@ -1,6 +1,7 @@
 """Views in, lists as JSON out, with the model version that is current."""
 
 import logging
+import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from inference.model import Model
 from inference.naming import InterestNames
 from inference.ranking import Knowledge, Ranker
 from inference.settings import RankingSettings
-from inference.versions import ModelStore
+from inference.versions import BadVersionError, ModelStore
 from streams.arrivals import Arrivals
 from streams.errors import NextclickError
 from streams.events import EventBatch
@@ -24,6 +25,8 @@ from streams.views import Views
 from streams.warm_up import sample_batch
 
 log = logging.getLogger("nextclick")
+
+_RETRY_S = 10.0  # a bad version may be a copy that has not finished
 
 
 class Answers(NamedTuple):
@@ -73,18 +76,36 @@ class CurrentRecommender:
         self._knowledge = knowledge
         self._store = store
         self._settings = settings
-        self._complaint = ""
+        self._bad: tuple[str | None, float] = None, 0  # a version, and when to try it again
         self.trouble: str | None = None  # why the store's current version is not the one serving
         self.failures = 0  # tries to load one that failed
         self.recommender = Recommender(None, settings, knowledge)
 
     def refresh(self) -> None:
+        """Blocks, but holds no list up: a batch takes `recommender` once, and gets the old or the new."""
         try:
-            if (version := self._store.current()) and version != self.recommender.version:
-                self.recommender = Recommender(self._store.load(version), self._settings, self._knowledge)
-                self._complaint = ""
-                log.info("serving model %s", version)
-        except (NextclickError, OSError) as error:
-            if str(error) != self._complaint:
+            version = self._store.current()
+            if version == self.recommender.version:
+                self.trouble = None
+            elif version is None:
+                raise NextclickError("the model store has lost its current version; promote one")
+            elif version != self._bad[0] or time.monotonic() >= self._bad[1]:
+                self._take_up(version)
+        except NextclickError as error:
+            if str(error) != self.trouble:
                 log.error("%s; still serving %s", error, self.recommender.version or "without a model")
-            self._complaint = str(error)
+            self.trouble, self.failures = str(error), self.failures + 1
+
+    def _take_up(self, version: str) -> None:
+        try:
+            self._serve(self._store.load(version))
+            self.trouble = None
+        except BadVersionError:
+            if self.recommender.model is None and (model := self._store.last_good()):
+                self._serve(model)
+            self._bad = version, time.monotonic() + _RETRY_S
+            raise
+
+    def _serve(self, model: Model) -> None:
+        self.recommender = Recommender(model, self._settings, self._knowledge)
+        log.info("serving model %s", model.version)

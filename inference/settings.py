@@ -45,4 +45,6 @@ class RankingSettings(SettingsGroup):
 
 class ModelSettings(SettingsGroup):
     models: str = "models"
-    """The folder of model versions."""
+    """The folder, or s3://BUCKET/PREFIX, of model versions."""
+    keep_models: int = Field(default=10, ge=1)
+    """Pruning keeps this many of the newest versions, besides the current one and the one before it."""

@@ -1,25 +1,36 @@
-"""The model store: a folder of immutable versions, and a pointer to the current one."""
+"""The model store: immutable versions, a pointer to the current one, and the way back.
 
-import hashlib
-import os
+A version exists once its manifest does, which is written last. Nothing is changed in place, so any number of
+trainers and readers may share a store.
+"""
+
 import re
-import shutil
-from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 
 import msgspec
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save_file
 
+from inference import tensor_files
 from inference.model import VERSION_PATTERN, Model, Provenance, model_of, tensors_of
 from streams.errors import NextclickError
+from streams.storage import Storage
 
 FORMAT = 1
 POINTER = "CURRENT"
+HISTORY = "PREVIOUS"  # the versions that were current before, one a line, oldest first
 MANIFEST = "manifest.json"
 TENSORS = "model.safetensors"
+
+_MOST_HISTORY = 100
+_ABANDONED_S = 86_400
+
+
+class BadVersionError(NextclickError):
+    """A version is missing, damaged, or of a newer format."""
 
 
 class _Header(msgspec.Struct):
@@ -28,121 +39,141 @@ class _Header(msgspec.Struct):
     format: int
 
 
-class _Manifest(_Header):
+class Manifest(_Header):
     version: str
     sha256: str  # of TENSORS
     provenance: Provenance
+    verdict: str = ""  # what the quality gate said
+
+
+def trained_at(version: str) -> datetime:
+    return datetime.strptime(version.partition("-")[0], "%Y%m%dT%H%M%S").replace(tzinfo=UTC)
 
 
 class ModelStore:
     def __init__(self, location: str) -> None:
-        if "://" in location:
-            raise NextclickError("the model store must be a folder, not a URL; give its path")
-        self._folder = Path(location).expanduser()
+        self._storage = Storage(location, "models")
 
-    def publish(self, model: Model) -> str:
-        """Write `model` and make it current. Readers see all of it or none, also after a power cut."""
+    def add(self, model: Model, verdict: str = "") -> None:
+        """Write `model`, without making it current."""
+        version = model.version
         tensors = {name: np.ascontiguousarray(array) for name, array in tensors_of(model).items()}
         for name, array in tensors.items():
             if not np.isfinite(array).all():
                 raise NextclickError(
-                    f"{self._folder}: {name} holds a value that is not finite, so the model was not "
-                    "published; train again with another seed or other settings"
+                    f"{self._storage.location}: {name} holds a value that is not finite, so the model was "
+                    "not published; train again with another seed or other settings"
                 )
+        if self._storage.list(version):
+            raise NextclickError(f"{self._storage.location}: {version} exists already; train again")
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(prefix=".draft-", dir=self._folder) as name:
-                draft = Path(name) / model.version
-                self._install(draft, _write_version(draft, model, tensors))
-                pointer = Path(name) / POINTER
-                pointer.write_text(f"{model.version}\n", encoding="ascii")
-                _move_durably(pointer, self._folder / POINTER)
-        except (OSError, SafetensorError) as error:
+            with tensor_files.packed(tensors) as (data, sha256):
+                self._storage.write(f"{version}/{TENSORS}", data)
+        except SafetensorError as error:
             raise NextclickError(
-                f"{self._folder}: cannot write the model ({error}); name a writable folder with --models"
+                f"cannot write the model to a temporary file ({error}); set TMPDIR"
             ) from error
-        return model.version
+        manifest = Manifest(FORMAT, version, sha256, model.provenance, verdict)
+        self._storage.write(
+            f"{version}/{MANIFEST}", msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+        )
+
+    def make_current(self, version: str) -> None:
+        if (current := self.current()) not in (None, version):
+            self._write_lines(HISTORY, [*self._lines(HISTORY), str(current)][-_MOST_HISTORY:])
+        self._write_lines(POINTER, [version])
+
+    def roll_back(self) -> str:
+        """Return to the last good version that was current before this one, and name it."""
+        current, history = self.current(), self._lines(HISTORY)
+        while history:
+            if (version := history.pop()) != current:
+                with suppress(BadVersionError):
+                    self.load(version)
+                    self._write_lines(POINTER, [version])
+                    self._write_lines(HISTORY, history)
+                    return version
+        raise NextclickError(
+            f"{self._storage.location}: no usable version was current before; choose one with models promote"
+        )
 
     def current(self) -> str | None:
-        """Name the current version, if one has been published."""
-        try:
-            return (self._folder / POINTER).read_text(encoding="ascii", errors="replace").strip() or None
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise NextclickError(
-                f"{self._folder}: cannot read the model store ({error.strerror}); "
-                "name a readable folder with --models"
-            ) from error
+        return next(iter(self._lines(POINTER)), None)
+
+    def last_good(self) -> Model | None:
+        """Load the current version or, if that is bad, the last good one that was current."""
+        for version in dict.fromkeys([*self._lines(POINTER), *reversed(self._lines(HISTORY))]):
+            with suppress(BadVersionError):
+                return self.load(version)
+        return None
+
+    def names(self) -> list[str]:
+        """Name the versions, newest first."""
+        found = [
+            (match[1][:15], file.written_s, match[1])
+            for file in self._storage.list()
+            if (match := re.fullmatch(f"({VERSION_PATTERN})/{MANIFEST}", file.name))
+        ]
+        return [version for *_, version in sorted(found, reverse=True)]
 
     def versions(self) -> list[tuple[str, Provenance]]:
         """Return the versions whose manifests can be read, newest first."""
         found = []
-        for folder in sorted(self._folder.glob("*T*-*"), reverse=True):
-            with suppress(OSError, NextclickError, msgspec.DecodeError):
-                found.append((folder.name, _read_manifest(folder).provenance))
+        for version in self.names():
+            with suppress(BadVersionError):
+                found.append((version, self.manifest(version).provenance))
         return found
+
+    def manifest(self, version: str) -> Manifest:
+        with self._reading(version):
+            text = self._storage.read(f"{version}/{MANIFEST}")
+            if (found := msgspec.json.decode(text, type=_Header).format) != FORMAT:
+                raise BadVersionError(
+                    f"{self._storage.location}: {version} has model format {found}, but this nextclick "
+                    f"reads format {FORMAT}; upgrade nextclick or train again"
+                )
+            return msgspec.json.decode(text, type=Manifest)
 
     def load(self, version: str) -> Model:
         """Read a version into memory, after checking it."""
-        folder = self._folder / version
-        if not re.fullmatch(VERSION_PATTERN, version) or not os.path.isdir(folder):  # noqa: PTH112
-            raise NextclickError(f"{self._folder}: no model version {version[:40]!r}; run nextclick train")
+        manifest = self.manifest(version)
+        with self._reading(version), self._storage.open(f"{version}/{TENSORS}") as file:
+            return model_of(version, tensor_files.unpack(file, manifest.sha256), manifest.provenance)
+
+    def prune(self, keep: int) -> list[str]:
+        """Delete all but the `keep` newest versions, the current one and the one before it."""
+        names, files = self.names(), self._storage.list()
+        kept = {*names[:keep], *self._lines(POINTER), *self._lines(HISTORY)[-1:]}
+        folders = {
+            file.name.partition("/")[0] for file in files if file.written_s < time.time() - _ABANDONED_S
+        }
+        unfinished = sorted(name for name in folders - {*names} if re.fullmatch(VERSION_PATTERN, name))
+        doomed = [version for version in (*names, *unfinished) if version not in kept]
+        for version in doomed:
+            self._storage.delete(f"{version}/{MANIFEST}")
+            self._storage.delete_folder(version)
+        return doomed
+
+    @contextmanager
+    def _reading(self, version: str) -> Iterator[None]:
+        place = self._storage.location
+        absent = BadVersionError(f"{place}: no model version {version[:40]!r}; see nextclick models list")
+        if not re.fullmatch(VERSION_PATTERN, version):
+            raise absent
         try:
-            manifest = _read_manifest(folder)
-            if _checksum(folder / TENSORS) != manifest.sha256:
-                raise ValueError(f"{TENSORS} does not match its checksum")
-            return model_of(version, load_file(folder / TENSORS), manifest.provenance)
-        except (OSError, ValueError, KeyError, SafetensorError, msgspec.DecodeError) as error:
-            raise NextclickError(
-                f"{folder}: damaged or unreadable model version ({error}); restore it or train again"
+            yield
+        except (FileNotFoundError, ValueError, KeyError, msgspec.DecodeError) as error:
+            if not self._storage.list(version):
+                raise absent from None
+            raise BadVersionError(
+                f"{place}: {version} is damaged ({error}); restore it, roll back or train again"
             ) from error
 
-    def _install(self, draft: Path, sha256: str) -> None:
-        folder = self._folder / draft.name
-        if not folder.exists():
-            _move_durably(draft, folder)
-        elif _checksum(folder / TENSORS) != sha256:
-            raise NextclickError(f"{folder}: this version exists with other contents; train again")
+    def _lines(self, name: str) -> list[str]:
+        try:
+            return self._storage.read(name).decode("ascii", "replace").split()
+        except FileNotFoundError:
+            return []
 
-
-def _write_version(folder: Path, model: Model, tensors: dict[str, np.ndarray]) -> str:
-    """Write a version's files, and return its checksum."""
-    folder.mkdir()
-    save_file(tensors, folder / TENSORS)
-    manifest = _Manifest(FORMAT, model.version, _checksum(folder / TENSORS), model.provenance)
-    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-    # safetensors makes its file private, and workers may run as another user.
-    shutil.copymode(folder / MANIFEST, folder / TENSORS)
-    _flush(folder / TENSORS)
-    _flush(folder / MANIFEST)
-    return manifest.sha256
-
-
-def _read_manifest(folder: Path) -> _Manifest:
-    text = (folder / MANIFEST).read_bytes()
-    if (found := msgspec.json.decode(text, type=_Header).format) != FORMAT:
-        raise NextclickError(
-            f"{folder}: model format {found}, but this nextclick reads format {FORMAT}; "
-            "upgrade nextclick or train again"
-        )
-    return msgspec.json.decode(text, type=_Manifest)
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _move_durably(source: Path, target: Path) -> None:
-    _flush(source)
-    source.replace(target)
-    _flush(target.parent)
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    def _write_lines(self, name: str, lines: list[str]) -> None:
+        self._storage.write(name, "".join(f"{line}\n" for line in lines).encode("ascii", "replace"))

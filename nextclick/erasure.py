@@ -4,7 +4,6 @@ import asyncio
 import sys
 import time
 from contextlib import aclosing, suppress
-from pathlib import Path
 
 import uvloop
 
@@ -16,24 +15,19 @@ from streams.errors import NextclickError
 from streams.events import MAX_ID_BYTES, Kind
 from streams.packing import order_rows, pack
 from streams.partitioning import partitions_of
+from streams.storage import DRAFT, Storage, StorageError
 from streams.texts import texts_of
 from streams.transport.cluster import Cluster, Topic
 from streams.transport.outbox import Outbox
 from streams.transport.scan import scanning
 from streams.transport.store import Store
 
-
-def _copies(settings: Settings) -> Path:
-    """The ledger is copied beside the models, for training that has no Kafka."""
-    return Path(settings.models).expanduser() / "erasures"
+_COPIES = "erasures"  # the ledger is copied beside the models, for training that has no Kafka
 
 
 def _keep_copy(settings: Settings, key: bytes, value: bytes) -> None:
-    with suppress(OSError):  # the folder may be missing or read-only; Kafka has the ledger itself
-        _copies(settings).mkdir(exist_ok=True)
-        draft = _copies(settings) / f".{key.decode()}"
-        draft.write_bytes(value)
-        draft.replace(_copies(settings) / key.decode())
+    with suppress(StorageError):  # it may be read-only; Kafka has the ledger itself
+        Storage(settings.models, "models").write(f"{_COPIES}/{key.decode()}", value)
 
 
 async def erase(settings: Settings, outbox: Outbox, events: Topic, user_id: str) -> tuple[bytes, bytes]:
@@ -82,8 +76,9 @@ def read_erasures(settings: Settings) -> Erasures:
         async with Cluster.connect(settings) as cluster:
             await read_ledger(settings, cluster, erasures)
 
-    erasures = Erasures()
-    erasures.read((path.name.encode(), path.read_bytes()) for path in _copies(settings).glob("[0-9a-f]*"))
+    erasures, store = Erasures(), Storage(settings.models, "models")
+    names = [file.name for file in store.list(_COPIES) if DRAFT not in file.name]
+    erasures.read((name.partition("/")[2].encode(), store.read(name)) for name in names)
     if "kafka" in settings.model_fields_set:
         try:
             uvloop.run(from_kafka())

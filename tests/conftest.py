@@ -1,3 +1,4 @@
+import secrets
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from testcontainers.compose import DockerCompose
 
 from nextclick.stack import local_stack
 from nextclick.stack.server import LOOPBACK, free_ports
+from tests.s3 import BUCKET, running_s3
 
 ROOT = Path(__file__).parent.parent
 
@@ -23,6 +25,25 @@ def servers():
     """A real Kafka and Redis, shared by all tests: use topics, groups and keys of your own."""
     with compose_stack() if docker_engine_runs() else local_stack() as running:
         yield Servers(running.kafka, running.redis)
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with running_s3() as variables:
+        yield variables
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """The URL of an empty prefix on a real S3 server, which this process and its children can reach."""
+    for name, value in s3_server.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://{BUCKET}/{secrets.token_hex(4)}"
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def location(request, tmp_path):
+    return request.getfixturevalue("bucket") if request.param == "bucket" else str(tmp_path / "store")
 
 
 def docker_engine_runs():

@@ -240,7 +240,8 @@ def test_an_older_record_from_another_partition_does_not_bring_an_item_back():
 
 def test_a_stored_model_runs_on_the_kernels_that_were_compiled_without_one(shop, tmp_path):
     store = ModelStore(str(tmp_path))
-    blank, loaded = blank_model(), store.load(store.publish(shop))
+    store.add(shop)
+    blank, loaded = blank_model(), store.load(shop.version)
     assert typeof((blank.parameters, blank.item_ids)) == typeof((loaded.parameters, loaded.item_ids))
 
 
