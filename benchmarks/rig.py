@@ -105,7 +105,7 @@ class Installation:
             raise RuntimeError(f"nextclick {arguments[0]} failed: {done.stderr}")
         return done
 
-    def _start(self, *arguments: object) -> subprocess.Popen[bytes]:
+    def start(self, *arguments: object) -> subprocess.Popen[bytes]:
         with (self.folder / "workers.log").open("ab") as log:
             process: subprocess.Popen[bytes] = subprocess.Popen(
                 **self._command(arguments), stdout=log, stderr=log
@@ -114,11 +114,11 @@ class Installation:
         return process
 
     def start_worker(self, *arguments: object) -> subprocess.Popen[bytes]:
-        return self._start("worker", *arguments)
+        return self.start("worker", *arguments)
 
     def start_server(self, port: int, *arguments: object) -> subprocess.Popen[bytes]:
         """Start `serve`, and return once it answers. It ends and logs with the workers."""
-        server = self._start("serve", "--port", port, *arguments)
+        server = self.start("serve", "--port", port, *arguments)
         self.wait_for(lambda: probe(port, "/healthz"), 2 * PATIENCE_S)
         return server
 

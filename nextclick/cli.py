@@ -1,158 +1,18 @@
 """The command line. A command's own imports wait until it runs, so that `--help` is quick."""
 
 import argparse
-import logging
-import sys
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
-from typing import Any, NamedTuple, get_origin
+from typing import Any, get_origin
 
 from pydantic import SecretStr
 
-from inference.settings import ModelSettings, RankingSettings
-from nextclick.api.settings import DEFAULT_PORT, ServeSettings
-from offline_training.settings import TrainingSettings
-from streams.clicks.settings import ClickSettings
+from nextclick.commands import COMMANDS, FAMILIES
+from nextclick.log_format import report_end, start_logging
 from streams.errors import NextclickError
-from streams.settings import (
-    BehaviourSettings,
-    KafkaSettings,
-    ListenSettings,
-    SettingsGroup,
-    StateSettings,
-    TransportSettings,
-)
-
-Argument = tuple[str, dict[str, Any]]
-
-_LOG_HELP = "a CSV, JSON Lines or Parquet file, a folder of them, or a glob"
-_LOGS: Argument = ("logs", {"nargs": "+", "metavar": "LOG", "help": _LOG_HELP})
-_CATALOG: Argument = ("--catalog", {"type": Path, "metavar": "FILE", "help": "a catalogue to apply"})
-
-
-class Command(NamedTuple):
-    """`function` is given the settings and, by name, the command's own arguments."""
-
-    function: str
-    help: str
-    arguments: Sequence[Argument] = ()
-    settings: Sequence[type[SettingsGroup]] = ()
-
-
-COMMANDS = {
-    "demo": Command(
-        "nextclick.demo.show:run_demo",
-        "start a local stack, train, stream clicks, and show the lists and the console",
-        [
-            ("log", {"nargs": "?", "metavar": "LOG", "help": f"{_LOG_HELP}; a generated shop if none"}),
-            (
-                "--stay",
-                {"action": argparse.BooleanOptionalAction, "help": "run until Ctrl-C [in a terminal]"},
-            ),
-        ],
-        [ClickSettings, BehaviourSettings, RankingSettings, TrainingSettings],
-    ),
-    "stack": Command(
-        "nextclick.stack.command:run_stack", "run a Kafka and a Redis on loopback until stopped"
-    ),
-    "train": Command(
-        "nextclick.training:run_train",
-        "train a model version on logs and make it current",
-        [_LOGS, ("--force", {"action": "store_true", "help": "publish it however it scores"})],
-        [ModelSettings, ClickSettings, BehaviourSettings, TrainingSettings],
-    ),
-    "worker": Command(
-        "nextclick.worker:run_worker",
-        "turn the click topics into lists until stopped",
-        settings=[
-            TransportSettings,
-            ListenSettings,
-            ModelSettings,
-            ClickSettings,
-            BehaviourSettings,
-            RankingSettings,
-        ],
-    ),
-    "serve": Command(
-        "nextclick.api.server:run_serve",
-        f"answer the HTTP API and show the console until stopped, on port {DEFAULT_PORT} unless told",
-        settings=[
-            ListenSettings,
-            ServeSettings,
-            TransportSettings,
-            ModelSettings,
-            ClickSettings,
-            BehaviourSettings,
-            RankingSettings,
-        ],
-    ),
-    "send": Command(
-        "nextclick.send:run_send",
-        "produce logs to the first click topic",
-        [_LOGS, ("--end-now", {"action": "store_true", "help": "shift the times to end at the present"})],
-        [KafkaSettings, ClickSettings],
-    ),
-    "replay": Command(
-        "nextclick.replay:run_replay",
-        "run the engine over logs with no server, and write one list an event",
-        [
-            _LOGS,
-            ("--history", {"action": "append", "metavar": "LOG", "help": "a log that only warms the state"}),
-            _CATALOG,
-            ("--out", {"required": True, "type": Path, "metavar": "FILE", "help": "JSON Lines to write"}),
-        ],
-        [ModelSettings, ClickSettings, BehaviourSettings, RankingSettings],
-    ),
-    "evaluate": Command(
-        "nextclick.evaluate:run_evaluate",
-        "backtest on logs beside baselines, with lists of 20 items unless top_k is set",
-        [
-            _LOGS,
-            ("--json", {"action": "store_true", "help": "print one JSON object instead of tables"}),
-            ("--report", {"type": Path, "metavar": "FILE.html", "help": "also write a page with charts"}),
-            (
-                "--no-ablation",
-                {"action": "store_true", "help": "skip the runs with each rule, and without each source"},
-            ),
-            _CATALOG,
-            ("--lists", {"type": int, "default": 10_000, "help": "sample beyond so many lists [10000]"}),
-        ],
-        [ClickSettings, BehaviourSettings, RankingSettings, TrainingSettings],
-    ),
-    "check": Command(
-        "nextclick.check:run_check",
-        "show how logs or a topic would be read, and change nothing",
-        [("logs", _LOGS[1] | {"nargs": "*"}), ("--topic", {"help": "a topic whose newest records to read"})],
-        [KafkaSettings, ClickSettings, BehaviourSettings],
-    ),
-    "dead-letters": Command(
-        "nextclick.dead_letters:run_dead_letters",
-        "group the rejected records by reason, or re-send them",
-        [("--resend", {"action": "store_true", "help": "send on those that the present settings read"})],
-        [TransportSettings, ClickSettings],
-    ),
-    "catalog": Command(
-        "nextclick.catalog:run_catalog",
-        "send a file of items to the catalogue topic",
-        [("file", {"type": Path, "metavar": "FILE", "help": "CSV, JSON Lines or Parquet"})],
-        [TransportSettings],
-    ),
-    "forget": Command(
-        "nextclick.erasure:run_forget",
-        "erase a visitor",
-        [("user_id", {"metavar": "USER"})],
-        [TransportSettings, ModelSettings],
-    ),
-    "visitor": Command(
-        "nextclick.visitor:run_visitor",
-        "print a visitor's session, window, recent items and searches",
-        [("user_id", {"metavar": "USER"})],
-        [StateSettings, BehaviourSettings],
-    ),
-}
+from streams.settings import SettingsGroup
 
 
 def _shown(default: object) -> str:
@@ -183,48 +43,51 @@ def _add_settings(parser: argparse.ArgumentParser, groups: Sequence[type[Setting
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="nextclick", description="Kafka clicks in, top-K lists out.")
     parser.add_argument("--version", action="version", version=version("nextclick"))
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    menus = {"": parser.add_subparsers(required=True, metavar="COMMAND")}
     for name, command in COMMANDS.items():
-        own = commands.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        family, _, word = name.rpartition(" ")
+        if family not in menus:
+            menu = menus[""].add_parser(family, help=FAMILIES[family], description=FAMILIES[family])
+            menus[family] = menu.add_subparsers(required=True, metavar="ACTION")
+        own = menus[family].add_parser(word, help=command.help, description=command.help, allow_abbrev=False)
+        own.set_defaults(function=command.function)
         for flag, options in command.arguments:
             own.add_argument(flag, **options)
         _add_settings(own, command.settings)
     return parser
 
 
-def _run(arguments: dict[str, Any]) -> None:
-    from nextclick.settings import Settings, load_settings
+def _cause_of(error: Exception) -> str | None:
+    """Put a fault in a user's words, unless it is a bug."""
+    if isinstance(error, NextclickError):
+        return str(error)
+    if isinstance(error, OSError):
+        return (
+            f"{error.filename or type(error).__name__}: {error.strerror or str(error) or 'no answer in time'}"
+        )
+    from streams.transport.work import PASSING_FAULTS, describe_fault
 
-    module, _, name = COMMANDS[arguments.pop("command")].function.partition(":")
-    flags = {key: arguments.pop(key) for key in arguments.keys() & Settings.model_fields.keys()}
-    settings = load_settings(
-        {key: ",".join(text) if isinstance(text, list) else text for key, text in flags.items()}
-    )
-    function: Callable[..., None] = getattr(import_module(module), name)
-    function(settings, **arguments)
+    return describe_fault(error) if isinstance(error, PASSING_FAULTS) else None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = vars(_parser().parse_args(argv))
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.ERROR)
-    logging.getLogger("nextclick").setLevel(logging.INFO)
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # it logs each retry; we report the outcome
+    arguments, settings = vars(_parser().parse_args(argv)), None
+    module, _, name = arguments.pop("function").partition(":")
     try:
-        _run(arguments)
-    except NextclickError as error:
-        print(f"nextclick: {error}", file=sys.stderr)
-        return 1
-    except OSError as error:
-        cause = error.strerror or str(error) or "no answer in time"
-        print(f"nextclick: {error.filename or type(error).__name__}: {cause}", file=sys.stderr)
-        return 1
+        from nextclick.settings import Settings, load_settings
+
+        flags = {key: arguments.pop(key) for key in arguments.keys() & Settings.model_fields.keys()}
+        settings = load_settings(
+            {key: ",".join(text) if isinstance(text, list) else text for key, text in flags.items()}
+        )
+        start_logging(settings)
+        function: Callable[..., None] = getattr(import_module(module), name)
+        function(settings, **arguments)
     except KeyboardInterrupt:
         return 130
     except Exception as error:
-        from streams.transport.work import PASSING_FAULTS, describe_fault
-
-        if not isinstance(error, PASSING_FAULTS):
+        if (cause := _cause_of(error)) is None:
             raise
-        print(f"nextclick: {describe_fault(error)}", file=sys.stderr)
+        report_end(settings, cause)
         return 1
     return 0

@@ -14,6 +14,8 @@ from pydantic_settings import (
 
 from inference.settings import ModelSettings, RankingSettings
 from nextclick.api.settings import ServeSettings
+from nextclick.archive.settings import ArchiveSettings
+from nextclick.log_format import LogSettings
 from offline_training.settings import TrainingSettings
 from streams.clicks.settings import ClickSettings
 from streams.errors import NextclickError
@@ -31,6 +33,8 @@ class Settings(
     BehaviourSettings,
     RankingSettings,
     TrainingSettings,
+    ArchiveSettings,
+    LogSettings,
     BaseSettings,
 ):
     model_config = SettingsConfigDict(

@@ -1,23 +1,81 @@
-"""`nextclick train`."""
+"""`nextclick train`: train a candidate, put it through the quality gate, and release it."""
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from inference.versions import ModelStore
+from nextclick.archive.span import Span
 from nextclick.erasure import read_erasures
 from nextclick.logs import read_events
 from nextclick.settings import Settings
+from offline_training.gate import Verdict, judge, rows_to_train_on
 from offline_training.train import train
+from streams.errors import NextclickError
 
 
-def train_and_publish(events: pa.Table, settings: Settings) -> str:
-    return ModelStore(settings.models).publish(train(events, settings, settings, progress=True))
+class Release(NamedTuple):
+    version: str | None  # None if there was nothing new to train on
+    live: bool
+    reason: str
+
+    def __str__(self) -> str:
+        if self.version is None or self.live:
+            return f"{self.version} is current; {self.reason}" if self.live else self.reason
+        return (
+            f"{self.version} is stored but not current, since {self.reason}; "
+            f"to use it anyway, run: nextclick models promote {self.version}"
+        )
 
 
-def run_train(settings: Settings, logs: Sequence[str], force: bool) -> None:
-    erasures, events = read_erasures(settings), read_events(logs, settings)
-    if erased := len(events) - len(events := erasures.filter(events)):
+def release(
+    events: pa.Table, settings: Settings, *, force: bool = False, warm: bool = False, attended: bool = True
+) -> Release:
+    """Unless `attended`, it shows no progress, and trains no candidate that the gate could not judge."""
+    store = ModelStore(settings.models)
+    current = store.last_good() if warm or not force else None
+    rows = rows_to_train_on(events, current, settings) if current and not force else len(events)
+    if current and rows == len(events) and not (force or attended):
+        return Release(None, False, f"too few events have come since {current.version} to judge a new model")
+    candidate = train(events.slice(0, rows), settings, settings, attended, current if warm else None)
+
+    verdict = Verdict(True, "the gate was skipped" if force else "there was no model to compare it with", {})
+    if not force:
+        if store.current() != (current and current.version):  # by another trainer, or a rollback
+            current = store.last_good()
+        verdict = judge(candidate, current, events, settings) if current else verdict
+    provenance = replace(candidate.provenance, scores=candidate.provenance.scores | verdict.scores)
+    store.add(replace(candidate, provenance=provenance), verdict.reason)
+    if verdict.passed:
+        store.make_current(candidate.version)
+    return Release(candidate.version, verdict.passed, verdict.reason)
+
+
+def training_events(settings: Settings, logs: Sequence[str]) -> tuple[pa.Table, int]:
+    """Return the logs' events, or the archive's, less those of erased visitors; and how many those were."""
+    erasures, events = read_erasures(settings), read_events(logs, settings) if logs else Span(settings).read()
+    kept = erasures.filter(events)
+    if not len(kept):
+        raise NextclickError("every event is of an erased visitor, so there is nothing to train on")
+    return kept, len(events) - len(kept)
+
+
+def run_train(settings: Settings, logs: Sequence[str], force: bool, every: timedelta | None) -> None:
+    if every:
+        from nextclick.trainer import run_trainer
+
+        if logs:
+            raise NextclickError("--every trains on the archive; name no LOG with it")
+        run_trainer(settings, every, force)
+        return
+    events, erased = training_events(settings, logs)
+    if erased:
         print(f"left out {erased:,} events of erased visitors", file=sys.stderr)
-    print(train_and_publish(events, settings))
+    if not (outcome := release(events, settings, force=force, warm=not logs)).live:
+        raise NextclickError(f"{outcome} (or train with --force)")
+    print(outcome, file=sys.stderr)
+    print(outcome.version)

@@ -29,7 +29,7 @@ from nextclick.send import send_events
 from nextclick.settings import Settings
 from nextclick.stack import local_stack
 from nextclick.stack.server import LOOPBACK, free_ports
-from nextclick.training import train_and_publish
+from nextclick.training import release
 from nextclick.worker import Worker, working
 from streams.errors import NextclickError
 from streams.events import make_batch
@@ -73,7 +73,7 @@ def run_demo(settings: Settings, log: str | None, stay: bool | None) -> None:
         listening = {"host": LOOPBACK, "read_token": None, "admin_token": None}
         settings = settings.model_copy(update=as_read | own | listening)
         console.print(f"Training on {split:,} clicks of {log or 'a generated shop'}", style="bold")
-        version = train_and_publish(history, settings)
+        version = release(history, settings).version
         console.print(f"Starting a worker with model {version}", style="bold")
         uvloop.run(show(settings.model_copy(update={"port": free_ports(1)[0]})))
     console.print("\nDone; Kafka and Redis are stopped.", style="bold")

@@ -31,7 +31,7 @@ class Log(NamedTuple):
         )
         for reading in readings:
             reading.batches = []
-        return cls(_in_time_order(events), readings)
+        return cls(in_time_order(events), readings)
 
     def report(self) -> list[str]:
         return [line for reading in self.readings for line in reading.report()]
@@ -80,7 +80,7 @@ def _read(path: Path, settings: ClickSettings, first_record: int) -> Reading:
     return reading
 
 
-def _in_time_order(events: pa.Table) -> pa.Table:
+def in_time_order(events: pa.Table) -> pa.Table:
     times = events["timestamp"].to_numpy()
     if (times[1:] >= times[:-1]).all():
         return events

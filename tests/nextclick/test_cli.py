@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from nextclick.cli import COMMANDS, main
+from nextclick.cli import main
+from nextclick.commands import COMMANDS
 from nextclick.settings import Settings, load_settings
 
 CLICKS = "user_id,item_id,timestamp,event_id\n"

@@ -1,0 +1,1 @@
+"""The archive: the events topic as Parquet files, by day."""

@@ -1,0 +1,118 @@
+"""`nextclick archive`: follow the events topic, and write it out."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from prometheus_client import CollectorRegistry, Counter, Gauge
+
+from nextclick.archive.files import Archive, Stream
+from nextclick.archive.tail import Tail
+from nextclick.archive.upkeep import Upkeep
+from nextclick.erasure import read_ledger
+from nextclick.service import run_service
+from nextclick.settings import Settings
+from streams.erasures import Erasures
+from streams.storage import StorageError
+from streams.transport.cluster import Cluster, Topic, client_options, consuming
+from streams.transport.progress import Progress
+from streams.transport.work import PASSING_FAULTS, describe_fault
+
+log = logging.getLogger("nextclick")
+
+_MOST_WAITING_BYTES = 128 * 2**20
+_RETRY_S = 2.0
+_LEADER_LAG_S = 30
+
+
+class Archiver:
+    def __init__(self, settings: Settings) -> None:
+        self.progress, self.registry = Progress(), CollectorRegistry()
+        self._settings = settings
+        self._archive = Archive(settings.archive, settings.name)
+        self._erasures = Erasures()
+        self._upkeep = Upkeep(self._archive, settings.archive_retention, self._erasures, self._beat)
+        self._clicks = Counter("nextclick_archived_events", "Clicks archived", registry=self.registry)
+        self._lag = Gauge(
+            "nextclick_archive_lag_records",
+            "Records of the events topic not archived",
+            registry=self.registry,
+        )
+        self._trouble = ""  # stands until a write succeeds, however well reading goes
+
+    def _beat(self, silence_s: float = 0) -> None:
+        if not self._trouble:
+            self.progress.advanced(0, silence_s, False)
+
+    def _held_up(self, cause: str) -> None:
+        if cause != self._trouble:
+            log.warning("%s; trying again", cause)
+        self._trouble = cause
+        self.progress.held_up(cause)
+
+    async def run(self) -> None:
+        events = self._settings.events
+        async with Cluster.connect(self._settings) as cluster:
+            while True:
+                try:
+                    if topic := (await cluster.describe([events])).get(events):
+                        await self._follow(cluster, topic)
+                    else:
+                        self._held_up(f"no worker has created the topic {events} yet")
+                except FileNotFoundError:
+                    log.warning("another archiver is at work on %s; one is enough", self._settings.archive)
+                except (StorageError, *PASSING_FAULTS) as error:
+                    self._held_up(describe_fault(error))
+                await asyncio.sleep(_RETRY_S)
+
+    async def _resume(self, consumer: AIOKafkaConsumer, topic: Topic) -> dict[TopicPartition, Tail]:
+        partitions, topic_id = sorted(consumer.assignment()), topic.id[:12]
+        parts = [p for p in await asyncio.to_thread(self._archive.parts) if p.stream.topic_id == topic_id]
+        firsts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
+        newest = {part.stream.partition: part.end for part in sorted(parts, key=lambda p: (p.stream, p.end))}
+        with suppress(TimeoutError):  # a new leader's end lags for a moment, which is no loss
+            async with asyncio.timeout(_LEADER_LAG_S):
+                while any(newest.get(p.partition, 0) > ends[p] for p in partitions):
+                    await asyncio.sleep(_RETRY_S)
+                    ends = await consumer.end_offsets(partitions)
+        tails = {}
+        for p in partitions:
+            stream, held = Stream(topic_id, 0, p.partition), range(firsts[p], ends[p])
+            tails[p] = await asyncio.to_thread(Tail, self._archive, stream, parts, held)
+            consumer.seek(p, tails[p].written)
+        return tails
+
+    async def _follow(self, cluster: Cluster, topic: Topic) -> None:
+        """Archive a topic until it is replaced."""
+        events, every_s = self._settings.events, self._settings.archive_every.total_seconds()
+        options = {"auto_offset_reset": "none", "fetch_min_bytes": 2**20, "fetch_max_wait_ms": 500}
+        consumer = AIOKafkaConsumer(**client_options(self._settings), **options)
+        async with consuming(consumer, [TopicPartition(events, n) for n in range(topic.partitions)]):
+            tails, due_at = await self._resume(consumer, topic), 0.0
+            log.info("archiving %s to %s", events, self._settings.archive)
+            while True:
+                for partition, records in (await consumer.getmany(timeout_ms=1000)).items():
+                    await asyncio.to_thread(tails[partition].add, records, self._erasures)
+                self._lag.set(sum(max(0, (consumer.highwater(p) or 0) - t.written) for p, t in tails.items()))
+                due = time.monotonic() >= due_at
+                if due or sum(tail.waiting_bytes for tail in tails.values()) > _MOST_WAITING_BYTES:
+                    if (await cluster.describe([events])).get(events) != topic:
+                        return
+                    await read_ledger(self._settings, cluster, self._erasures)
+                    await asyncio.to_thread(self._flush, tails, due)
+                    due_at = time.monotonic() + every_s if due else due_at
+                self._beat(time.time() - min(consumer.last_poll_timestamp(p) or 0 for p in tails) / 1000)
+
+    def _flush(self, tails: Mapping[TopicPartition, Tail], tidy: bool) -> None:
+        for tail in tails.values():
+            self._clicks.inc(tail.flush(self._erasures, self._upkeep.oldest_day()))
+        self._trouble = ""
+        if tidy:
+            self._upkeep.run()
+
+
+def run_archive(settings: Settings) -> None:
+    run_service(settings, Archiver(settings))

@@ -1,0 +1,78 @@
+"""The recent span of the archive, as a log to train on."""
+
+from contextlib import suppress
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nextclick.archive.files import Archive, Part, cover, events_of
+from nextclick.settings import Settings
+from offline_training.logs.log import in_time_order
+from streams.errors import NextclickError
+from streams.events import EVENT_SCHEMA
+from streams.texts import keys_of, texts_of
+
+_TRIES = 5
+
+
+def _without_repeats(events: pa.Table) -> pa.Table:
+    """Keep the first of a visitor's events that share an `event_id`, as workers do."""
+    if not len(named := np.flatnonzero(pc.not_equal(events["event_id"], "").to_numpy())):
+        return events
+    users, ids = (
+        np.concatenate([keys_of(texts_of(chunk)) for chunk in events[name].chunks])[named]
+        for name in ("user_id", "event_id")
+    )
+    keep = np.ones(len(events), np.bool_)
+    keep[np.delete(named, np.unique(users * 31 + ids, return_index=True)[1])] = False
+    return events.filter(keep)
+
+
+class Span:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._archive = Archive(settings.archive, settings.name)
+        self._count = lru_cache(100_000)(self._archive.count)
+
+    def _parts(self) -> list[tuple[Part, int]]:
+        """Return the span's whole days, but none before the one that makes up `training_events`."""
+        parts = list(cover(self._archive.parts()))
+        days, chosen, events = sorted({part.day for part, _ in parts}, reverse=True), set(), 0
+        for day in days:
+            if days[0] - day <= self._settings.training_span and events < self._settings.training_events:
+                chosen.add(day)
+                events += sum(self._count(part) for part, _ in parts if part.day == day)
+        return [(part, start) for part, start in parts if part.day in chosen]
+
+    def measure(self) -> tuple[int, object]:
+        """Return about how many events there are, and a value that changes when more arrive."""
+        parts = [part for part, _ in self._parts()]
+        events = min(sum(map(self._count, parts)), self._settings.training_events)
+        return events, {part.stream: part.end for part in parts}
+
+    def _newest(self) -> list[pa.RecordBatch]:
+        """Read each partition backwards up to its share of the limit, so that memory follows the limit."""
+        parts = self._parts()
+        batches: list[pa.RecordBatch] = []
+        partitions = {part.stream.partition for part, _ in parts}
+        crowded = sum(self._count(part) for part, _ in parts) > self._settings.training_events
+        share = -(-self._settings.training_events // len(partitions)) if crowded else 2**62
+        room = dict.fromkeys(partitions, share)
+        for part, start in sorted(parts, key=lambda pair: pair[0].day)[::-1]:
+            if (left := room[part.stream.partition]) > 0:
+                rows = self._archive.read(part, start)
+                room[part.stream.partition] -= len(rows)
+                batches += map(events_of, reversed(rows.slice(max(0, len(rows) - left)).to_batches()))
+        return [batch for batch in reversed(batches) if len(batch)]
+
+    def read(self) -> pa.Table:
+        """Return the events in time order."""
+        place = f"{self._settings.archive}/{self._settings.name}"
+        for _ in range(_TRIES):
+            with suppress(FileNotFoundError):  # the archiver has merged a file away meanwhile
+                if not (batches := self._newest()):
+                    raise NextclickError(f"{place}: no events; name a LOG, or run nextclick archive first")
+                return in_time_order(_without_repeats(pa.Table.from_batches(batches, EVENT_SCHEMA)))
+        raise NextclickError(f"{place}: files keep vanishing as they are read; run one archiver only")
