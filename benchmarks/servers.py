@@ -49,11 +49,11 @@ def running(brokers: int, redises: int) -> Iterator[Servers]:
         for server in (*servers.brokers, *servers.redises):
             server.wait_until_ready()
         if redises > 1:
-            _form_cluster(servers.redises, buses[0])
+            form_cluster(servers.redises, buses[0])
         yield servers
 
 
-def _form_cluster(nodes: list[Server], first_bus: int) -> None:
+def form_cluster(nodes: list[Server], first_bus: int) -> None:
     clients = [redis_client(node) for node in nodes]
     bounds = pairwise(_SLOTS * share // len(nodes) for share in range(len(nodes) + 1))
     for epoch, (client, (first, end)) in enumerate(zip(clients, bounds, strict=True), 1):

@@ -5,7 +5,7 @@ Settings modules import nothing heavy: `--help` loads them.
 
 import re
 from datetime import timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
@@ -46,7 +46,13 @@ def milliseconds(duration: timedelta) -> int:
 class SettingsGroup(BaseModel):
     """Settings that one part needs. Names are unique over all groups; each docstring is its help text."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        hide_input_in_errors=True,  # it may hold a password
+    )
 
 
 class BehaviourSettings(SettingsGroup):
@@ -59,20 +65,79 @@ class BehaviourSettings(SettingsGroup):
 
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+Mechanism = Annotated[
+    Literal["plain", "scram-sha-256", "scram-sha-512"], BeforeValidator(lambda name: str(name).lower())
+]
+_TLS_FILES = ("kafka_ca_file", "kafka_cert_file", "kafka_key_file")
+_LOGIN = ("kafka_sasl", "kafka_username", "kafka_password")
 
 
-class KafkaSettings(SettingsGroup):
+class PrefixSettings(SettingsGroup):
+    prefix: str = Field(default="", pattern=r"^[A-Za-z0-9._-]{0,100}$")
+    """Goes before `name` and each topic's name, unless that is set: `shop-a.` keeps an installation apart."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _prefix_defaults(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and (prefix := given.get("prefix"))):
+            return given
+        defaults: dict[str, object] = {}
+        for name, field in cls.model_fields.items():
+            if name == "name" or name.endswith("_topic"):
+                if isinstance(field.default, tuple):
+                    defaults[name] = [f"{prefix}{topic}" for topic in field.default]
+                elif field.default:
+                    defaults[name] = f"{prefix}{field.default}"
+        return defaults | given
+
+
+class KafkaSettings(PrefixSettings):
     kafka: Annotated[tuple[str, ...], FROM_COMMAS, Field(min_length=1)] = ("localhost:9092",)
     """Kafka's bootstrap servers, as host:port."""
+    kafka_tls: bool = False
+    """Reach Kafka by TLS, verifying certificate and host name. On by default with SASL or a TLS file."""
+    kafka_ca_file: str | None = None
+    """PEM file of the authorities that sign the brokers' certificates; the system's if unset."""
+    kafka_cert_file: str | None = None
+    """PEM file of the client's certificate, for brokers that ask for one."""
+    kafka_key_file: str | None = None
+    """PEM file of that certificate's unencrypted key, unless the certificate's file holds it."""
+    kafka_sasl: Mechanism | None = None
+    """How to log in to Kafka: plain, scram-sha-256 or scram-sha-512."""
+    kafka_username: str | None = None
+    """The user to log in to Kafka as."""
+    kafka_password: SecretStr | None = None
+    """That user's password. Prefer the variable: others on the machine can see a flag."""
     clicks_topic: Annotated[tuple[TopicName, ...], FROM_COMMAS, Field(min_length=1)] = ("clicks",)
     """The topics that clicks arrive on."""
     partitions: int = Field(default=8, ge=1, le=4096)
     """Partitions of each topic that nextclick creates. The events topic's bound the number of workers."""
+    replicas: int | None = Field(default=None, ge=1, le=32767)
+    """Replicas of each topic that nextclick creates. If unset, the brokers' default above 1, or up to 3."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tls_unless_declined(cls, given: Any) -> Any:
+        if isinstance(given, dict) and any(given.get(name) for name in ("kafka_sasl", *_TLS_FILES)):
+            return {"kafka_tls": True} | given
+        return given
+
+    @model_validator(mode="after")
+    def _security_is_whole(self) -> Self:
+        missing = [name for name in _LOGIN if not getattr(self, name)]
+        if 0 < len(missing) < len(_LOGIN):
+            raise ValueError(f"logging in to Kafka also needs {' and '.join(missing)}")
+        if self.kafka_key_file and not self.kafka_cert_file:
+            raise ValueError("kafka_key_file also needs kafka_cert_file")
+        for name in _TLS_FILES:
+            if getattr(self, name) and not self.kafka_tls:
+                raise ValueError(f"{name} is for TLS, but kafka_tls is false; unset one of them")
+        return self
 
 
-class StateSettings(SettingsGroup):
+class StateSettings(PrefixSettings):
     redis: SecretStr = SecretStr("redis://localhost:6379")
-    """URL of Redis, or of any node of a Redis Cluster."""
+    """URL of Redis, or of any node of a Redis Cluster; rediss:// for TLS."""
     name: TopicName = "nextclick"
     """Name of this installation: its consumer group, and the prefix of its Redis keys and own topics."""
 

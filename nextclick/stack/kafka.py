@@ -48,7 +48,12 @@ def new_cluster_id() -> str:
 
 
 def kafka_node(
-    workspace: Workspace, cluster_id: str, node_id: int, port: int, controller_ports: Mapping[int, int]
+    workspace: Workspace,
+    cluster_id: str,
+    node_id: int,
+    port: int,
+    controller_ports: Mapping[int, int],
+    overrides: Mapping[str, object] = {},
 ) -> Server:
     """Format a node's storage and return it unstarted. `controller_ports` lists all nodes, by id."""
     java = programs.find(programs.JAVA)
@@ -63,6 +68,7 @@ def kafka_node(
         "listeners": f"PLAINTEXT://{LOOPBACK}:{port},CONTROLLER://{LOOPBACK}:{controller_ports[node_id]}",
         "advertised.listeners": f"PLAINTEXT://{LOOPBACK}:{port}",
         "controller.quorum.voters": ",".join(voters),
+        **overrides,
     }
     config = workspace.folder / f"{name}.properties"
     config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))

@@ -1,6 +1,6 @@
 """A Redis node."""
 
-from redis import Redis, RedisError
+from redis import AuthenticationError, Redis, RedisError
 
 from nextclick.stack import programs
 from nextclick.stack.server import LOOPBACK, Server
@@ -28,5 +28,7 @@ def _answers(port: int) -> bool:
     try:
         with Redis(LOOPBACK, port, socket_timeout=1) as client:
             return bool(client.ping())
+    except AuthenticationError:
+        return True
     except RedisError:
         return False

@@ -2,19 +2,20 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition, errors
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.structs import OffsetAndMetadata
 
 from streams.errors import NextclickError
 from streams.settings import KafkaSettings
+from streams.transport import topic_setup
+from streams.transport.kafka_security import diagnose, security_options
 from streams.transport.topic_ids import TopicIdsRequest
 
 REQUEST_TIMEOUT_S = 10
-_MAX_REPLICAS = 3
 
 
 class Topic(NamedTuple):
@@ -36,6 +37,7 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
         "bootstrap_servers": list(settings.kafka),
         "client_id": "nextclick",
         "request_timeout_ms": REQUEST_TIMEOUT_S * 1000,
+        **security_options(settings),
     }
 
 
@@ -80,38 +82,55 @@ class Cluster:
                 await cluster._admin.start()
                 await cluster.describe([])
             except (errors.KafkaError, OSError, ValueError) as error:
-                raise NextclickError(f"no Kafka answers at {servers}; check NEXTCLICK_KAFKA") from error
+                cause = await diagnose(settings, cluster._addresses())
+                raise NextclickError(
+                    cause or f"no Kafka answers at {servers}; check NEXTCLICK_KAFKA"
+                ) from error
             except NotImplementedError as error:
                 raise NextclickError(
                     f"Kafka at {servers} has no topic ids; 2.8 or later is needed"
                 ) from error
             yield cluster
 
-    async def describe(self, names: Iterable[str]) -> dict[str, Topic]:
-        """Return those of the topics that exist."""
+    def _addresses(self) -> list[tuple[str, int]]:
+        """Return where the brokers say they are, or else where we were told."""
+        with suppress(ValueError):  # a port that is no number
+            advertised = [(broker.host, broker.port) for broker in self._client.cluster.brokers()]
+            return advertised or [(host, port) for host, port, _ in self._client.hosts]
+        return []
+
+    async def _look_up(self, names: Iterable[str]) -> tuple[dict[str, Topic], list[str]]:
+        """Return the topics that exist, and the names that Kafka will not tell us about."""
         response = await self._client.send(self._client.get_random_node(), TopicIdsRequest(list(names)))
-        topics = {}
+        topics, denied = {}, []
         for code, name, id_high, id_low, _, partitions, *_ in response.topics:
             if errors.for_code(code) is errors.TopicAuthorizationFailedError:
-                raise NextclickError(f"Kafka denies access to the topic {name}; check its ACLs")
-            if not code:
+                denied.append(name)
+            elif not code:
                 topics[name] = Topic(f"{id_high % 2**64:016x}{id_low % 2**64:016x}", len(partitions))
+        return topics, denied
+
+    async def describe(self, names: Iterable[str]) -> dict[str, Topic]:
+        """Return those of the topics that exist."""
+        topics, denied = await self._look_up(names)
+        if denied:
+            raise NextclickError(f"Kafka denies access to the topic {', '.join(denied)}; check its ACLs")
         return topics
 
     async def ensure(self, configs: Mapping[str, Mapping[str, object]]) -> dict[str, Topic]:
         """Create the topics that are missing, each by its config (with `partitions`), and describe all."""
-        topics = await self.describe(configs)
-        replicas = min(_MAX_REPLICAS, len(self._client.cluster.brokers()))
-        durability = {"min.insync.replicas": str(max(1, replicas - 1))}
-        missing = []
-        for name in configs.keys() - topics.keys():
-            config = durability | {key: str(value) for key, value in configs[name].items()}
-            partitions = int(config.pop("partitions", self._settings.partitions))
-            missing.append(NewTopic(name, partitions, replicas, topic_configs=config))
-        if missing:
-            for name, code, *cause in (await self._admin.create_topics(missing)).topic_errors:
-                if errors.for_code(code) not in (errors.NoError, errors.TopicAlreadyExistsError):
-                    raise NextclickError(f"Kafka refuses to create the topic {name} ({cause[0]}); create it")
+        plans = [topic_setup.Plan.of(*topic, self._settings.partitions) for topic in configs.items()]
+        topics, denied = await self._look_up(configs)
+        causes = dict.fromkeys(denied, "no ACL lets this user see it")
+        if missing := [plan for plan in plans if plan.name not in topics and plan.name not in denied]:
+            broker = self._client.get_random_node()
+            causes |= await topic_setup.create(self._admin, broker, missing, self._settings.replicas)
+        if causes:
+            raise NextclickError(
+                "Kafka refuses to create or show these topics; create them, or check the user's ACLs:"
+                + "".join(f"\n  {plan} ({causes[plan.name]})" for plan in plans if plan.name in causes)
+            )
+        await topic_setup.warn_of_losses(self._admin, [plan for plan in plans if plan.name in topics])
         async with asyncio.timeout(REQUEST_TIMEOUT_S):
             while len(topics := await self.describe(configs)) < len(configs):  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
