@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 from sklearn.cluster import KMeans
 
 from inference.hmm import Hmm
@@ -11,6 +12,7 @@ from offline_training.dataset import Dataset
 from offline_training.forward_backward import Expected, expect, forward, log_likelihood_of
 from offline_training.prefixes import Sequences, Tree, select, sessions_of, trees_of
 from offline_training.settings import TrainingSettings
+from offline_training.warm_start import COLD, WarmStart
 from streams.kernels import Doubles, Floats, Ints, Longs, vector_kernel
 
 SMOOTHING = 0.01  # Dirichlet: added to every count, so that a state out of use keeps valid rows
@@ -19,6 +21,7 @@ STAY = 0.97  # the start's extra probability of keeping an interest
 CLUSTERED_ITEMS = 20_000  # the most frequent place the centres
 FEW_STATES = 8  # with so few, one bad start spoils the whole model, and a fit is cheap
 STARTS = 5  # tried for few states
+KEPT = 0.2  # of the previous model in a start; with much more, states stay with items that have gone stale
 
 CHUNK_TREES = 16
 
@@ -64,16 +67,24 @@ def _mean_log_likelihood(hmm: Hmm, trees: list[Tree]) -> float:
 
 
 def fit_hmm(
-    dataset: Dataset, vectors: Floats, settings: TrainingSettings, rng: np.random.Generator, crew: Crew
+    dataset: Dataset,
+    vectors: Floats,
+    settings: TrainingSettings,
+    rng: np.random.Generator,
+    crew: Crew,
+    start: WarmStart = COLD,
 ) -> tuple[Hmm, list[float]]:
-    """Start from clusters of the items' `vectors`, and return the best result of `improve`."""
-    states = choose_states(dataset, vectors, settings, rng, crew)
+    """Start from clusters of the items' `vectors` and any previous HMM. Return the best of `improve`."""
+    if start.hmm:
+        states, rounds = len(start.hmm.initial), start.rounds(settings.hmm_rounds)
+    else:
+        states, rounds = choose_states(dataset, vectors, settings, rng, crew), settings.hmm_rounds
     trees = trees_of(sessions_of(dataset, settings.hmm_sequence_events))
-    starts = (
+    guesses = (
         _starting_hmm(vectors, dataset.item_counts, states, rng)
         for _ in range(STARTS if states <= FEW_STATES else 1)
     )
-    fits = (improve(start, trees, settings.hmm_rounds, crew) for start in starts)
+    fits = (improve(_with_previous(guess, start), trees, rounds, crew) for guess in guesses)
     return max(fits, key=lambda fit: fit[1][-1])
 
 
@@ -90,6 +101,23 @@ def _starting_hmm(vectors: Floats, counts: Longs, states: int, rng: np.random.Ge
     emissions *= counts[:, None]
     transitions = STAY * np.eye(states) + (1 - STAY) / states
     return Hmm(_shares(emissions.sum(axis=0), 0), _shares(transitions, 1), _shares(emissions, 0))
+
+
+def _with_previous(guess: Hmm, start: WarmStart) -> Hmm:
+    """Number the clusters after the previous states that they overlap most, and mix those states in."""
+    previous = start.hmm
+    if previous is None or len(previous.initial) != len(guess.initial):
+        return guess
+    joint = guess.emissions * guess.initial
+    frequencies = joint.sum(axis=1, keepdims=True)
+    previous_homes = previous.emissions / previous.emissions.sum(axis=1, keepdims=True)
+    known = start.numbers >= 0
+    _, order = linear_sum_assignment(previous_homes[start.numbers[known]].T @ joint[known], maximize=True)
+    homes = joint.take(order, axis=1) / frequencies
+    start.blend(homes, previous_homes, KEPT)
+    initial = KEPT * previous.initial + (1 - KEPT) * guess.initial[order]
+    transitions = KEPT * previous.transitions + (1 - KEPT) * guess.transitions
+    return Hmm(_shares(initial, 0), _shares(transitions, 1), _shares(homes * frequencies, 0))
 
 
 def improve(hmm: Hmm, trees: list[Tree], rounds: int, crew: Crew) -> tuple[Hmm, list[float]]:

@@ -1,5 +1,7 @@
 """Examples for the ranker: the engine's own inputs on a stretch of log that its model has not seen."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,13 +11,26 @@ from inference.ranking import Ranker
 from inference.settings import RankingSettings
 from inference.trace import Examples, new_examples
 from offline_training.replaying import Replay
-from streams.kernels import Longs
+from streams.kernels import Flags, Longs
 from streams.settings import BehaviourSettings, milliseconds
 from streams.texts import NO_KEY, keys_of, texts_of
 
 MOST_EXAMPLES = 40_000
 MOST_WARMING_EVENTS = 2_000_000
 COLD_SHARE = 0.1  # of examples come from empty signals, as on an installation's first day
+HELD_OUT_ONE_IN = 8
+
+
+class Traced(NamedTuple):
+    examples: Examples
+    held_out: Longs  # the held-out visitors' examples, less those from empty signals
+    held_out_lists: int  # those, and their lists whose shortlist lacked the next item
+
+
+def is_held_out(visitor_keys: Longs) -> Flags:
+    """Whether the network is kept from each visitor's lists."""
+    held_out: Flags = visitor_keys % HELD_OUT_ONE_IN == 0
+    return held_out
 
 
 def next_items(log: pa.Table, gap_ms: int) -> Longs:
@@ -32,7 +47,7 @@ def next_items(log: pa.Table, gap_ms: int) -> Longs:
 
 def examples_of(
     model: Model, log: pa.Table, first: int, behaviour: BehaviourSettings, rng: np.random.Generator
-) -> Examples:
+) -> Traced:
     """Replay the log, and keep some of the lists from row `first` on whose shortlist holds the next item."""
     later, ranking = log.slice(first), RankingSettings()
     targets = next_items(later, milliseconds(behaviour.session_gap))
@@ -44,9 +59,15 @@ def examples_of(
     examples = new_examples(len(wanted) + len(early) + 2)
     replay, cold, done = Replay(model, ranking, behaviour), Ranker(model, ranking), 0
     replay.warm(log.slice(0, first).slice(max(0, first - MOST_WARMING_EVENTS)))
+    usual, held_out_lists = np.zeros(len(examples.users), np.bool_), 0
     for batch, views in replay.views(later):
-        for ranker, own in zip((replay.ranker, cold), chosen, strict=True):
-            if own[done:].any():
-                ranker.trace(views, own[done:], examples)
+        ahead, early_ahead = chosen[:, done:]
+        if ahead.any():
+            before = examples.total[0]
+            replay.ranker.trace(views, ahead, examples)
+            usual[before : examples.total[0]] = True
+            held_out_lists += int(np.count_nonzero(ahead[views.rows["row"]][is_held_out(views.rows["user"])]))
+        if early_ahead.any():
+            cold.trace(views, early_ahead, examples)
         done += len(batch)
-    return examples
+    return Traced(examples, np.flatnonzero(usual & is_held_out(examples.users)), held_out_lists)

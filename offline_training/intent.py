@@ -15,6 +15,7 @@ from inference.vectors import add_scaled, copy, dot, product, softmax
 from offline_training.crew import Crew, Share, owns
 from offline_training.dataset import Dataset
 from offline_training.settings import TrainingSettings
+from offline_training.warm_start import COLD, WarmStart
 from streams.kernels import Bytes, Floats, Ints, kernel, vector_kernel
 
 NEGATIVES = 32
@@ -24,6 +25,7 @@ MIN_STEPS = 200  # in an epoch, if the log has that many groups
 FLATTENING = 0.5  # Q ∝ count ^ this
 RATE = 0.8
 L2 = 0.01
+KEPT = 0.4  # of a previous vector; carried whole, generations would add up to one overlong, overfitted run
 
 
 class Examples(NamedTuple):
@@ -62,7 +64,11 @@ def new_gradients(groups: int, factors: int) -> Gradients:
 
 
 def fit_intent(
-    dataset: Dataset, settings: TrainingSettings, rng: np.random.Generator, crew: Crew
+    dataset: Dataset,
+    settings: TrainingSettings,
+    rng: np.random.Generator,
+    crew: Crew,
+    start: WarmStart = COLD,
 ) -> tuple[Intent, list[float]]:
     """Return the factors, and each epoch's mean loss."""
     items, factors = dataset.items, settings.intent_factors
@@ -71,13 +77,18 @@ def fit_intent(
     contexts = rng.standard_normal((len(tickets), factors), np.float32)
     contexts /= factors**0.5
     intent = Intent(contexts, contexts.copy(), np.log(tickets / len(urn)).astype(np.float32))
+    epochs = settings.mf_epochs
+    if start.intent:
+        start.blend(intent.contexts, start.intent.contexts, KEPT)
+        start.blend(intent.targets, start.intent.targets, KEPT)
+        epochs = start.rounds(epochs)
 
     # A list never holds the event's own item, so a repeat is nothing to predict.
     ends = np.flatnonzero(dataset.moves[1:]).astype(np.int32)
     groups = min(max(len(ends) // (GROUP * MIN_STEPS), 1), MAX_GROUPS)
     gradients, energies = new_gradients(groups, factors), np.ones((2, len(tickets)), np.float32)
     curve = []
-    for _ in crew.rounds("Short-term intent (SGD)", settings.mf_epochs):
+    for _ in crew.rounds("Short-term intent (SGD)", epochs):
         rng.shuffle(ends)
         loss = 0.0
         for at in range(0, len(ends), groups * GROUP):

@@ -10,6 +10,7 @@ from inference.shortlist import PLACES
 from inference.trace import Examples
 from inference.vectors import add_scaled, dot, softmax
 from offline_training.crew import Crew
+from offline_training.examples import is_held_out
 from streams.kernels import REORDERED, Floats, Longs, compiled
 
 LEAST_EXAMPLES = 200  # with fewer, the fixed weights stay
@@ -41,7 +42,7 @@ def fit_network(
     fixed: Network, examples: Examples, rng: np.random.Generator, crew: Crew
 ) -> tuple[Network, list[float]]:
     """Return the network that did best on visitors it was not fitted to, and the loss on them as it went."""
-    checking = examples.users[: examples.total[0]] % 8 == 0
+    checking = is_held_out(examples.users[: examples.total[0]])
     fitting, held_out = np.flatnonzero(~checking), np.flatnonzero(checking)
     if len(fitting) < LEAST_EXAMPLES or not len(held_out):
         return fixed, []

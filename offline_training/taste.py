@@ -16,6 +16,7 @@ from offline_training.als import alternate
 from offline_training.crew import Crew, Share
 from offline_training.dataset import Dataset, Groups, group
 from offline_training.settings import TrainingSettings
+from offline_training.warm_start import COLD, WarmStart
 from streams.errors import NextclickError
 from streams.kernels import Floats, Ints, Longs, kernel, vector_kernel
 from streams.texts import keys_of, mix, texts_of
@@ -25,6 +26,7 @@ RATE = 0.08
 RATE_DECAY = 0.9  # per epoch
 L2 = 0.02
 START_NORM = 0.5
+WARM_NOISE = 0.02  # of a cold start's; without any, a factor that had shrunk to zero would stay there
 MAX_WEIGHT = 3.0  # a larger step could overshoot
 PROJECTED_VISITORS = 50_000  # at most so many fit the fold-in
 
@@ -95,7 +97,12 @@ def _weigh_values(feedback: Feedback, types: Longs, values: Floats) -> None:
 
 
 def fit_taste(
-    ratings: Ratings, item_counts: Longs, settings: TrainingSettings, rng: np.random.Generator, crew: Crew
+    ratings: Ratings,
+    item_counts: Longs,
+    settings: TrainingSettings,
+    rng: np.random.Generator,
+    crew: Crew,
+    start: WarmStart = COLD,
 ) -> tuple[Taste, list[float]]:
     """Return the factors, and each epoch's loss per rating."""
     factors = settings.taste_factors
@@ -106,11 +113,18 @@ def fit_taste(
     visitors *= START_NORM / factors**0.5
     items *= START_NORM / factors**0.5
     taste = Taste(visitors, items, np.empty((factors, factors), np.float32))
+    epochs = settings.mf_epochs
+    if start.taste:
+        items *= WARM_NOISE
+        start.blend(items, start.taste.items, 1 - WARM_NOISE)
+        visitors *= WARM_NOISE
+        visitors += _mean_items(taste, ratings, slice(None)) @ start.taste.projection
+        epochs = start.rounds(epochs)
     if settings.feedback == "implicit" and settings.taste_solver == "als":
         confidences = _table(taste, ratings, settings.als_confidence * ratings.weights)
-        curve = alternate(visitors, items, confidences, settings.als_l2, settings.mf_epochs, crew)
+        curve = alternate(visitors, items, confidences, settings.als_l2, epochs, crew)
     else:
-        curve = _run_epochs(taste, ratings, item_counts, settings, rng, crew)
+        curve = _run_epochs(taste, ratings, item_counts, settings, epochs, rng, crew)
     taste.projection[:] = _projection(taste, ratings)
     return taste, curve
 
@@ -124,29 +138,37 @@ def _run_epochs(
     ratings: Ratings,
     item_counts: Longs,
     settings: TrainingSettings,
+    epochs: int,
     rng: np.random.Generator,
     crew: Crew,
 ) -> list[float]:
+    """Run the last `epochs` of the schedule of rates."""
     copies = item_counts if settings.negative_sampling == "popularity" else 1
     tickets = np.repeat(np.arange(len(item_counts), dtype=np.int32), copies)
     places, bounds = group(tickets % STRATA, STRATA)
     urn = Groups(tickets[places], bounds)
     ratio = float(settings.negative_ratio if settings.feedback == "implicit" else 0)
     curve = []
-    for number in crew.rounds("Long-term taste (SGD)", settings.mf_epochs):
+    for number in crew.rounds("Long-term taste (SGD)", epochs):
         seed = int(rng.integers(2**62))
-        epoch = _Epoch(RATE * RATE_DECAY**number, seed, ratio, urn, np.zeros(STRATA, np.float32))
+        rate = RATE * RATE_DECAY ** (settings.mf_epochs - epochs + number)
+        epoch = _Epoch(rate, seed, ratio, urn, np.zeros(STRATA, np.float32))
         for diagonal in rng.permutation(STRATA):
             crew.run(_train_diagonal, taste, ratings, epoch, diagonal)
         curve.append(float(epoch.losses.sum()) / max(len(ratings.items), 1))
     return curve
 
 
+def _mean_items(taste: Taste, ratings: Ratings, visitors: slice) -> Floats:
+    strengths = _table(taste, ratings, ratings.labels * ratings.weights)[visitors]
+    means: Floats = strengths @ taste.items / np.maximum(abs(strengths).sum(axis=1), 1e-9)[:, None]
+    return means
+
+
 def _projection(taste: Taste, ratings: Ratings) -> Floats:
     """Regress trained visitors' factors on the weighted mean of their items', for `fold_in_taste`."""
     sample = slice(None, None, len(taste.visitors) // PROJECTED_VISITORS + 1)
-    strengths = _table(taste, ratings, ratings.labels * ratings.weights)[sample]
-    means = strengths @ taste.items / np.maximum(abs(strengths).sum(axis=1), 1e-9)[:, None]
+    means = _mean_items(taste, ratings, sample)
     gram = (means.T @ means).astype(np.float64)
     ridge = (0.01 * np.trace(gram) / len(gram) + 1e-9) * np.eye(len(gram))
     return np.linalg.solve(gram + ridge, means.T @ taste.visitors[sample]).astype(np.float32)

@@ -2,6 +2,7 @@
 
 The ranker must learn how far to trust sources on events they have not seen. So the sources are fitted to the
 earlier part of the log, the ranker to a replay of the later part, and then the sources to all of it.
+The earlier sources start from the previous version only if it has seen nothing of the later part.
 """
 
 from collections.abc import Generator
@@ -23,6 +24,8 @@ from offline_training.intent import fit_intent
 from offline_training.ranker import LEAST_EXAMPLES, fit_network
 from offline_training.settings import TrainingSettings
 from offline_training.taste import feedback_of, fit_taste, ratings_of
+from offline_training.validation import scores_of
+from offline_training.warm_start import warm_start_of
 from streams.settings import BehaviourSettings
 from streams.texts import keys_of, texts_of
 
@@ -38,36 +41,54 @@ def train(
     progress: bool,
     previous: Model | None = None,
 ) -> Model:
-    """Train on clicks of EVENT_SCHEMA, in time order. `progress` shows bars on stderr."""
-    models = ablations(log, training, behaviour, progress)
+    """Train on clicks of EVENT_SCHEMA, in time order, from `previous`. `progress` shows bars on stderr."""
+    models = ablations(log, training, behaviour, progress, previous)
     _, model = next(models)
     models.close()
     return model
 
 
 def ablations(
-    log: pa.Table, training: TrainingSettings, behaviour: BehaviourSettings, progress: bool
+    log: pa.Table,
+    training: TrainingSettings,
+    behaviour: BehaviourSettings,
+    progress: bool,
+    previous: Model | None = None,
 ) -> Generator[tuple[str | None, Model], None, None]:
     """Yield None with the full model, then each source's name with a ranker that was fitted without it."""
-    split = len(log) - min(max(min(RANKER_EVENTS, len(log) // 4), len(log) // 9), MOST_RANKER_EVENTS)
+    split, unspoilt = split_of(log, previous)
     with assemble_crew(training.training_threads, progress) as crew:
-        whole = fit_sources(log, training, behaviour, crew)
+        whole = fit_sources(log, training, behaviour, crew, previous)
         training = training.model_copy(update={"hmm_states": len(whole.parameters.hmm.initial)})
         earlier, part = None, with_items_hidden(log.slice(0, split))
         if len(log) - split >= LEAST_EXAMPLES and pc.any(pc.not_equal(part["item_id"], "")).as_py():
-            earlier = fit_sources(part, training, behaviour, crew)
+            earlier = fit_sources(part, training, behaviour, crew, unspoilt)
         for unheard in (None, *SOURCES):
             network = fixed_network(unheard)
             curve: list[float] = []
+            scores: dict[str, float] = {}
             if earlier:
                 rng = np.random.default_rng(training.seed)
                 scout = replace(earlier, parameters=earlier.parameters._replace(network=network))
-                network, curve = fit_network(
-                    network, examples_of(scout, log, split, behaviour, rng), rng, crew
-                )
-            provenance = replace(whole.provenance, curves=whole.provenance.curves | {"ranker_loss": curve})
+                traced = examples_of(scout, log, split, behaviour, rng)
+                network, curve = fit_network(network, traced.examples, rng, crew)
+                scores = scores_of(network, traced)
+                del traced  # or two sets of examples would be held at once
+            curves = whole.provenance.curves | {"ranker_loss": curve}
+            provenance = replace(whole.provenance, curves=curves, scores=scores)
             parameters = whole.parameters._replace(network=network)
             yield unheard, replace(whole, version=new_version(), parameters=parameters, provenance=provenance)
+
+
+def split_of(log: pa.Table, previous: Model | None) -> tuple[int, Model | None]:
+    """Return the first row of the ranker's part, and `previous` if it has seen nothing from there on."""
+    least = min(RANKER_EVENTS, len(log) // 4)
+    split = len(log) - min(max(least, len(log) // 9), MOST_RANKER_EVENTS)
+    if previous:
+        unseen = int(np.searchsorted(log["timestamp"].to_numpy(), previous.provenance.last_ms, "right"))
+        if len(log) - unseen >= least:
+            return max(split, unseen), previous
+    return split, None
 
 
 def with_items_hidden(log: pa.Table) -> pa.Table:
@@ -76,14 +97,23 @@ def with_items_hidden(log: pa.Table) -> pa.Table:
     return log.filter(np.concatenate(keys) % HIDDEN_ONE_IN != 1) if keys else log
 
 
-def fit_sources(log: pa.Table, training: TrainingSettings, behaviour: BehaviourSettings, crew: Crew) -> Model:
+def fit_sources(
+    log: pa.Table,
+    training: TrainingSettings,
+    behaviour: BehaviourSettings,
+    crew: Crew,
+    previous: Model | None,
+) -> Model:
     """Return a model whose ranker has the fixed weights."""
     dataset = dataset_of(log, training.max_items, behaviour)
     counts, feedback = dataset.item_counts, feedback_of(log, training)
+    start = warm_start_of(previous, log, dataset, training)
     intent_rng, hmm_rng, taste_rng = np.random.default_rng(training.seed).spawn(3)
-    intent, intent_curve = fit_intent(dataset, training, intent_rng, crew)
-    hmm, hmm_curve = fit_hmm(dataset, intent.contexts + intent.targets, training, hmm_rng, crew)
-    taste, taste_curve = fit_taste(ratings_of(log, dataset, feedback), counts, training, taste_rng, crew)
+    intent, intent_curve = fit_intent(dataset, training, intent_rng, crew, start)
+    hmm, hmm_curve = fit_hmm(dataset, intent.contexts + intent.targets, training, hmm_rng, crew, start)
+    taste, taste_curve = fit_taste(
+        ratings_of(log, dataset, feedback), counts, training, taste_rng, crew, start
+    )
     candidates = candidates_of(dataset, hmm, intent, crew)
 
     span = pc.min_max(log["timestamp"]).as_py()
@@ -93,6 +123,7 @@ def fit_sources(log: pa.Table, training: TrainingSettings, behaviour: BehaviourS
         last_ms=span["max"],
         settings=training.model_dump(mode="json") | behaviour.model_dump(mode="json"),
         curves={"hmm_log_likelihood": hmm_curve, "intent_loss": intent_curve, "taste_loss": taste_curve},
+        warm_from=previous.version if previous and start.is_warm else None,
     )
     parameters = Parameters(hmm, intent, taste, feedback, candidates, habits_of(dataset), fixed_network())
     return Model(new_version(), dataset.item_ids, dataset.visitor_keys, parameters, provenance)

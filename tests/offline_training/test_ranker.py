@@ -6,10 +6,12 @@ from inference.model import fixed_network
 from inference.ranking import Ranker
 from inference.settings import RankingSettings
 from inference.trace import new_examples
-from offline_training.examples import next_items
+from offline_training.examples import examples_of, is_held_out, next_items
 from offline_training.ranker import add_gradients
+from offline_training.replaying import Replay
 from offline_training.settings import TrainingSettings
 from offline_training.train import ablations
+from offline_training.validation import scores_of
 from streams.settings import BehaviourSettings
 from streams.texts import keys_of, texts_of
 from tests.offline_training.generated import log_of, read, shop_log, trained, views_of
@@ -85,3 +87,28 @@ def test_gradients_equal_finite_differences():
         array[at] -= 2e-3
         assert slopes[at] == pytest.approx((above - loss_and_gradients()[0]) / 2e-3, rel=0.05)
         array[at] += 1e-3
+
+
+def test_scores_equal_those_of_the_lists_that_held_out_visitors_are_served():
+    log, first, behaviour = carts_log(1500, seed=1), 3000, BehaviourSettings()
+    model = trained(log.slice(0, first))
+    traced = examples_of(model, log, first, behaviour, np.random.default_rng(0))
+
+    replay, later = Replay(model, RankingSettings(top_k=20), behaviour), log.slice(first)
+    replay.warm(log.slice(0, first))
+    ((_, views, lists),) = replay.run(later)
+    targets = next_items(later, 10**6)
+    hits = (lists.keys == targets[:, None])[(targets != 0) & is_held_out(views.rows["user"])]
+    assert len(traced.held_out) < len(hits)
+    assert scores_of(model.parameters.network, traced) == pytest.approx(
+        {
+            "validation_lists": len(hits),
+            "validation_hit_rate": hits.sum() / len(hits),
+            "validation_mrr": (hits / np.arange(1, 21)).sum() / len(hits),
+        }
+    )
+
+
+def test_scores_are_recorded_unless_there_are_too_few_lists():
+    assert trained(shop_log(visitors=600)).provenance.scores["validation_hit_rate"] > 0.9
+    assert trained(shop_log(visitors=110)).provenance.scores == {}
