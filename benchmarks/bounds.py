@@ -15,7 +15,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import uvloop
-from confluent_kafka import OFFSET_END, TopicPartition
 
 from benchmarks.data import log_path
 from benchmarks.rig import Installation
@@ -71,9 +70,7 @@ def run(log: str, millions: int) -> dict[str, Any]:
                 send_events(_strangers(step), KafkaSettings(kafka=(site.kafka,), clicks_topic=(site.clicks,)))
             )
             site.wait_for(sampled, 3600, 0.5)
-            site.admin.delete_records(
-                [TopicPartition(site.lists, p, OFFSET_END) for p in range(8)]
-            )  # for the disk
+            site.delete_records(site.lists)  # for the disk
             print(f"{step + 1} million events: {samples_mb[-1][1]:.0f} MB", file=sys.stderr)
     return figures | {
         "events": millions * _STEP,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import NewPartitions  # type: ignore[attr-defined]
 
 from benchmarks.harness import BURST, BURST_S, PROBE, Harness
@@ -154,10 +154,7 @@ def records_expired(h: Harness) -> None:
     if h.random.random() < 0.5:  # by Kafka's defaults, both last a week
         _forget_group(h)
     ends = {sent.partition: sent.offset + 1 for sent in sorted(expired, key=lambda sent: sent.offset)}
-    for deleted in site.admin.delete_records(
-        [TopicPartition(site.clicks, *at) for at in ends.items()]
-    ).values():
-        deleted.result()
+    site.delete_records(site.clicks, ends)
     h.fill_up()
     for partition, end in ends.items():
         if f"to {end - 1} of {site.clicks} partition {partition} were deleted unread" not in site.log():

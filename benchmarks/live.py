@@ -15,7 +15,6 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from confluent_kafka import OFFSET_END, TopicPartition
 
 from benchmarks.data import log_path
 from benchmarks.rig import Installation, probe
@@ -89,11 +88,7 @@ def run(log: str, pace: int) -> dict[str, Any]:
             site.start_worker("--port", port)
         site.wait_for(lambda: site.counts()["accepted"] == len(history), 3600, 1)
         site.wait_for(lambda: all(probe(port, "/readyz") == 200 for port in ports))
-        ends = [
-            TopicPartition(site.lists, partition, OFFSET_END) for partition in site.partitions(site.lists)
-        ]
-        for deleted in site.admin.delete_records(ends).values():
-            deleted.result()
+        site.delete_records(site.lists)
         _send_at_pace(site, later, pace)
         site.wait_for(lambda: site.counts()["accepted"] == len(table))
         answers = (

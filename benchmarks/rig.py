@@ -1,5 +1,6 @@
 """Driving nextclick from outside, as its users do: its command line, and another Kafka client."""
 
+import asyncio
 import json
 import os
 import secrets
@@ -14,8 +15,10 @@ from http.client import HTTPConnection, HTTPMessage
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+import aiokafka.admin
+import psutil
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 from prometheus_client.parser import text_string_to_metric_families
 
 from streams.behaviour import Behaviour
@@ -68,6 +71,14 @@ def metric(port: int, name: str) -> float:
     return sum(sample.value for family in families for sample in family.samples if sample.name == name)
 
 
+def cpu_s(*pids: int) -> float:
+    return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)  # type: ignore[no-any-return]
+
+
+def _dotted(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.replace("_", "."): value for name, value in config.items()}
+
+
 class Installation:
     """One nextclick with names of its own, so that many can share a Kafka and a Redis."""
 
@@ -85,6 +96,7 @@ class Installation:
             **settings,
         }
         self.workers: list[subprocess.Popen[bytes]] = []
+        self._ends: dict[str, dict[TopicPartition, Any]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -94,21 +106,24 @@ class Installation:
             worker.kill()
             worker.wait()
 
-    def _command(self, arguments: Iterable[object]) -> dict[str, Any]:
+    def command(self, arguments: Iterable[object], module: str = "nextclick") -> dict[str, Any]:
+        """Return what `subprocess` needs to run a module with this installation's settings."""
         variables = {f"NEXTCLICK_{name.upper()}": str(value) for name, value in self.settings.items()}
-        command = [sys.executable, "-m", "nextclick", *map(str, arguments)]
+        if module != "nextclick":  # the benchmarks are not installed
+            variables["PYTHONPATH"] = str(Path(__file__).parents[1])
+        command = [sys.executable, "-m", module, *map(str, arguments)]
         return {"args": command, "env": os.environ | variables, "cwd": self.folder}
 
     def run(self, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
-        done = subprocess.run(**self._command(arguments), capture_output=True, text=True, timeout=900)
+        done = subprocess.run(**self.command(arguments), capture_output=True, text=True, timeout=900)
         if check and done.returncode:
             raise RuntimeError(f"nextclick {arguments[0]} failed: {done.stderr}")
         return done
 
-    def start(self, *arguments: object) -> subprocess.Popen[bytes]:
+    def start(self, *arguments: object, module: str = "nextclick") -> subprocess.Popen[bytes]:
         with (self.folder / "workers.log").open("ab") as log:
             process: subprocess.Popen[bytes] = subprocess.Popen(
-                **self._command(arguments), stdout=log, stderr=log
+                **self.command(arguments, module), stdout=log, stderr=log
             )
         self.workers.append(process)
         return process
@@ -152,18 +167,44 @@ class Installation:
         return AdminClient({"bootstrap.servers": self.kafka, **_QUIET})
 
     def create_topic(self, topic: str, partitions: int, replicas: int = 1, **config: str) -> None:
-        config = {name.replace("_", "."): value for name, value in config.items()}
-        self.admin.create_topics([NewTopic(topic, partitions, replicas, config=config)])[topic].result()
+        self.admin.create_topics([NewTopic(topic, partitions, replicas, config=_dotted(config))])[
+            topic
+        ].result()
         self.wait_for(lambda: len(self.partitions(topic)) == partitions)
 
     def partitions(self, topic: str) -> list[int]:
         found = self.admin.list_topics(timeout=30).topics.get(topic)
         return sorted(found.partitions) if found else []
 
+    def size(self, topic: str) -> int:
+        """Return how many offsets the topic has given out."""
+        if topic not in self._ends:
+            self._ends[topic] = {
+                TopicPartition(topic, p): OffsetSpec.latest() for p in self.partitions(topic)
+            }
+        return sum(end.result().offset for end in self.admin.list_offsets(self._ends[topic]).values())
+
+    def delete_records(self, topic: str, ends: Mapping[int, int] | None = None) -> None:
+        """Delete up to each partition's end, or all. librdkafka 2.12's own call for this can hang."""
+
+        records = {
+            aiokafka.TopicPartition(topic, partition): aiokafka.admin.RecordsToDelete(end)
+            for partition, end in (ends or dict.fromkeys(self.partitions(topic), -1)).items()
+        }
+
+        async def delete() -> None:
+            admin = aiokafka.admin.AIOKafkaAdminClient(bootstrap_servers=self.kafka)
+            try:
+                await admin.start()
+                await admin.delete_records(records)
+            finally:
+                await admin.close()
+
+        asyncio.run(delete())
+
     def producer(self, **config: object) -> Producer:
         usual = {"enable.idempotence": True, "sticky.partitioning.linger.ms": 0, **_QUIET}
-        theirs = {name.replace("_", "."): value for name, value in config.items()}
-        return Producer({"bootstrap.servers": self.kafka, **usual, **theirs})
+        return Producer({"bootstrap.servers": self.kafka, **usual, **_dotted(config)})
 
     def send(
         self, clicks: Iterable[Mapping[str, Any] | bytes | None], topic: str = "", **config: object
@@ -180,19 +221,20 @@ class Installation:
             raise RuntimeError(f"not all clicks were delivered: {failures[:1]}")
 
     @contextmanager
-    def consumer(self, topic: str) -> Iterator[Consumer]:
+    def consumer(self, topic: str, **config: object) -> Iterator[Consumer]:
         """Read all of a topic from its start, outside any group."""
-        config = {"group.id": "reader", "enable.auto.commit": False, "fetch.wait.max.ms": 20, **_QUIET}
-        consumer = Consumer({"bootstrap.servers": self.kafka, "enable.partition.eof": True, **config})
+        usual = {"group.id": "reader", "enable.auto.commit": False, "enable.partition.eof": True, **_QUIET}
+        usual |= {"fetch.wait.max.ms": 20, "fetch.queue.backoff.ms": 10}
+        consumer = Consumer({"bootstrap.servers": self.kafka, **usual, **_dotted(config)})
         try:
             consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in self.partitions(topic)])
             yield consumer
         finally:
             consumer.close()
 
-    def records(self, topic: str) -> Iterator[Message]:
+    def records(self, topic: str, **config: object) -> Iterator[Message]:
         """Yield what the topic holds now."""
-        with self.consumer(topic) as consumer:
+        with self.consumer(topic, **config) as consumer:
             reading, deadline = set(self.partitions(topic)), time.monotonic() + 10 * PATIENCE_S
             while reading and time.monotonic() < deadline:
                 for message in consumer.consume(1000, 0.02):

@@ -1,4 +1,4 @@
-"""A worker's probes and metrics over HTTP."""
+"""A process's probes and metrics over HTTP."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -9,6 +9,11 @@ from prometheus_client.registry import Collector
 
 from nextclick.listening import listening
 from streams.transport.progress import Progress
+
+
+def exposition(*collectors: Collector) -> web.Response:
+    body = b"".join(generate_latest(collector) for collector in collectors)
+    return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
 
 def _probe(trouble: Callable[[], str | None]) -> Callable[[web.Request], Awaitable[web.Response]]:
@@ -22,7 +27,7 @@ def _probe(trouble: Callable[[], str | None]) -> Callable[[web.Request], Awaitab
 @asynccontextmanager
 async def serving_probes(host: str, port: int, progress: Progress, metrics: Collector) -> AsyncIterator[None]:
     async def scrape(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(metrics), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return exposition(metrics)
 
     app = web.Application()
     app.add_routes([web.get("/metrics", scrape)])

@@ -2,14 +2,13 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from streams.errors import NextclickError
 from streams.settings import StateSettings
 from streams.transport.redis_client import RedisAwayError
-from streams.transport.store import Store
+from streams.transport.store import Store, Totals
 from streams.transport.work import PASSING_FAULTS, describe_fault
 
 log = logging.getLogger("nextclick")
@@ -69,5 +68,5 @@ class Readings:
     def delete(self, user_id: str) -> None:
         self._ask(lambda store: store.delete(user_id))
 
-    def totals(self) -> tuple[Counter[str], Counter[str]]:
-        return self._ask(lambda store: (store.counts(), store.statistics()))
+    def totals(self) -> Totals:
+        return self._ask(Store.totals)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -15,6 +14,7 @@ from inference.asks import Ask
 from inference.model import Model
 from nextclick.catalog import send_changes
 from nextclick.erasure import erase
+from nextclick.metrics import ServingMetrics
 from nextclick.readings import Readings, UnavailableError
 from nextclick.settings import Settings
 from nextclick.wiring import Parts, open_parts
@@ -23,6 +23,7 @@ from streams.catalog_records import CatalogItem
 from streams.errors import NextclickError
 from streams.events import Kind, make_batch
 from streams.features import features
+from streams.transport.store import Totals
 from streams.transport.work import PASSING_FAULTS, describe_fault
 
 __all__ = ["Storefront", "UnavailableError", "open_storefront"]
@@ -37,6 +38,8 @@ _FAULT_COUNTS_FOR_S = 5
 class Storefront:
     def __init__(self, settings: Settings, parts: Parts) -> None:
         self.cluster = parts.cluster
+        self.metrics = ServingMetrics(parts, self.unready)
+        self.degraded_lists = 0
         self._settings = settings
         self._parts = parts
         self._catalog, self._erasures = parts.knowledge.catalog, parts.knowledge.erasures
@@ -82,6 +85,7 @@ class Storefront:
             states, clocks_ms = self._readings.visitors(users)
         except UnavailableError:
             states, clocks_ms, degraded = [b""] * size, [0] * size, True
+            self.degraded_lists += size
         columns = {"item_id": [ask.item_id for ask in asks], "event_type": ["view"] * size}
         batch = make_batch(size, user_id=users, timestamp=clocks_ms, record=np.full(size, -1), **columns)
         views = self._behaviour.look(batch, states, self._erasures.cutoffs_of(batch["user_id"]))
@@ -123,7 +127,7 @@ class Storefront:
         with suppress(UnavailableError):  # then a worker removes it
             await asyncio.to_thread(self._readings.delete, user_id)
 
-    async def totals(self) -> tuple[Counter[str], Counter[str]]:
+    async def totals(self) -> Totals:
         return await asyncio.to_thread(self._readings.totals)
 
     @property

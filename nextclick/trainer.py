@@ -67,7 +67,8 @@ class Trainer:
         for version, provenance in self._store.versions()[:1]:
             last_at = max(last_at, trained_at(version).timestamp())
             last_events = max(last_events, provenance.events)
-            self._pause_s = min(self._every_s / 4, _LOOK_EVERY_S)
+            young_s = max((time.time() - last_at) / 4, _FIRST_LOOK_EVERY_S)  # a young archive grows fastest
+            self._pause_s = min(self._every_s / 4, young_s, _LOOK_EVERY_S)
         ripe = time.time() >= last_at + self._every_s or events >= GROWTH * last_events
         return (events, ends) if ripe and events >= LEAST_EVENTS and ends != self._tried_on else None
 

@@ -12,13 +12,16 @@ from inference.agent import add_inference, add_snapshots
 from nextclick.health import serving_probes
 from nextclick.listening import until_stopped
 from nextclick.metrics import WorkerMetrics
+from nextclick.sampler import Sampler
 from nextclick.settings import Settings
 from nextclick.wiring import open_parts
 from streams.agents import add_behaviour, add_intake
 from streams.transport.faust_driver import BatchApp
+from streams.transport.group import LagGauge
 from streams.transport.intake import Intake
 from streams.transport.owner import Owner, check_layout
 from streams.transport.progress import Progress
+from streams.transport.redis_client import check_rights
 from streams.transport.rounds import Rounds
 from streams.transport.store import Store
 from streams.transport.ticker import Ticker
@@ -31,6 +34,7 @@ class Worker(NamedTuple):
     store: Store
     progress: Progress
     metrics: WorkerMetrics
+    sampler: Sampler
     ends: list[asyncio.Future[Any]]  # the worker has stopped once one of them is done
 
     async def sleep(self, seconds: float | None) -> None:
@@ -44,6 +48,7 @@ class Worker(NamedTuple):
 async def working(settings: Settings) -> AsyncIterator[Worker]:
     """Run the agents on this event loop."""
     store = Store(settings)
+    check_rights(settings)
     async with open_parts(settings, lambda events: check_layout(settings, events, store.layout())) as parts:
         outbox, feed, erasures = parts.outbox, parts.feed, parts.knowledge.erasures
         intake = Intake(settings, parts.decoder, store, outbox, parts.events, erasures)
@@ -54,12 +59,12 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
         changes = add_behaviour(app, owner, Ticker(settings, owner, rounds, store, outbox))
         add_inference(app, changes, owner, parts.current, feed)
         add_snapshots(app, owner, feed, settings.snapshot_every)
+        sampler = Sampler(LagGauge(settings, parts.cluster), store)
+        metrics = WorkerMetrics(parts, rounds, store, sampler)
         async with parts.following(rounds.report):
             try:
-                metrics = WorkerMetrics(rounds.progress, lambda: feed.touches)
-                yield Worker(
-                    store, rounds.progress, metrics, [asyncio.create_task(app.run()), rounds.failure]
-                )
+                ends = [asyncio.create_task(app.run()), rounds.failure]
+                yield Worker(store, rounds.progress, metrics, sampler, ends)
             finally:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(app.stop(), _STOP_S)
@@ -69,6 +74,7 @@ async def _work_until_stopped(settings: Settings) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     async with working(settings) as worker, AsyncExitStack() as stack:
         if settings.port:
+            await stack.enter_async_context(worker.sampler.running())
             await stack.enter_async_context(
                 serving_probes(settings.host, settings.port, worker.progress, worker.metrics)
             )

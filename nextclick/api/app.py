@@ -6,7 +6,6 @@ from time import perf_counter
 
 from aiohttp import web
 from aiohttp.typedefs import Middleware
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from nextclick.api.access import Access, Gate
 from nextclick.api.answers import Handler, RefusedError, answer
@@ -16,6 +15,7 @@ from nextclick.api.reading import read_query
 from nextclick.api.routes import ROUTES, Route
 from nextclick.api.shapes import Health
 from nextclick.console import add_console
+from nextclick.health import exposition
 from nextclick.settings import Settings
 from nextclick.storefront import Storefront, UnavailableError
 from streams.errors import NextclickError
@@ -79,16 +79,14 @@ def _probe(cause: str | None) -> web.Response:
 
 
 def make_app(front: Storefront, settings: Settings, gate: Gate) -> web.Application:
-    metrics, document = RequestMetrics(lambda: front.unready() is None), openapi_document(ROUTES)
+    metrics, document = RequestMetrics(lambda: front.degraded_lists), openapi_document(ROUTES)
     app = web.Application(middlewares=[_answering(metrics)], client_max_size=settings.max_body_bytes)
     for route in ROUTES:
         app.router.add_route(route.method, route.path, _route_handler(route, front, gate))
     open_routes: dict[str, Callable[[], web.Response]] = {
         "/healthz": lambda: _probe(None),
         "/readyz": lambda: _probe(front.unready()),
-        "/metrics": lambda: web.Response(
-            body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
-        ),
+        "/metrics": lambda: exposition(front.metrics, metrics),
         "/openapi.json": lambda: answer(document),
     }
     for path, respond in open_routes.items():

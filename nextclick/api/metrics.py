@@ -1,29 +1,31 @@
 """A server's figures, for Prometheus."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from aiohttp.web import AbstractResource
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import Counter, Histogram, Metric
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
 
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5)
 
 
-class RequestMetrics:
-    def __init__(self, ready: Callable[[], bool]) -> None:
-        self.registry = registry = CollectorRegistry()
-        Gauge("nextclick_ready", "1 while /readyz passes", registry=registry).set_function(ready)
-        requests = Counter(
-            "nextclick_http_requests", "Requests answered", ["route", "status"], registry=registry
-        )
+class RequestMetrics(Collector):
+    def __init__(self, degraded_lists: Callable[[], int]) -> None:
+        requests = Counter("nextclick_http_requests", "Requests answered", ["route", "status"], registry=None)
         seconds = Histogram(
-            "nextclick_http_request_seconds",
-            "Time to answer",
-            ["route"],
-            buckets=_BUCKETS_S,
-            registry=registry,
+            "nextclick_http_request_seconds", "Time to answer", ["route"], buckets=_BUCKETS_S, registry=None
         )
         self._requests, self._seconds = cache(requests.labels), cache(seconds.labels)
+        self._kept, self._degraded_lists = (requests, seconds), degraded_lists
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in self._kept:
+            yield from metric.collect()
+        yield CounterMetricFamily(
+            "nextclick_degraded_lists", "Lists made without Redis", self._degraded_lists()
+        )
 
     def record(self, resource: AbstractResource | None, status: int, seconds: float) -> None:
         route = "other" if resource is None else resource.canonical  # a caller's own paths have no bound

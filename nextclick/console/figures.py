@@ -1,33 +1,22 @@
-"""The workers' counters, arranged for the page."""
+"""The workers' counters, as the page reads them."""
 
-from collections import Counter
+import math
 from typing import Any
 
-from streams.transport.owner import LATENCIES_MS
-
-_BOUNDS = tuple(map(str, LATENCIES_MS))
+from nextclick.figures import Figures
 
 
-def _under(counts: Counter[str], kind: str) -> dict[str, int]:
-    prefix = f"{kind}:"
-    return {name.removeprefix(prefix): n for name, n in counts.most_common() if name.startswith(prefix)}
-
-
-def figures_of(outcomes: Counter[str], statistics: Counter[str]) -> dict[str, Any]:
+def for_page(figures: Figures) -> dict[str, Any]:
     """Every count is since Redis was empty: the page takes rates from two readings."""
     return {
-        "outcomes": {name: outcomes[name] for name in ("accepted", "duplicate", "ignored", "retimed")},
-        "rejected": _under(outcomes, "rejected"),
+        "outcomes": figures.outcomes | {"retimed": figures.retimed},
+        "rejected": figures.rejected,
         "latency": [
-            {"bound_ms": None if bound == "inf" else int(bound), "events": statistics[f"latency_ms:{bound}"]}
-            for bound in _BOUNDS
+            {"bound_ms": bound if math.isfinite(bound) else None, "events": events}
+            for bound, events in figures.latency.items()
         ],
         "quality": {
-            version: {
-                "judged": judged,
-                "hits": statistics[f"hits:{version}"],
-                "reciprocal_ranks": statistics[f"rr_millionths:{version}"] / 1e6,
-            }
-            for version, judged in _under(statistics, "judged").items()
+            version: {"judged": score.judged, "hits": score.hits, "reciprocal_ranks": score.reciprocal_ranks}
+            for version, score in figures.scores.items()
         },
     }

@@ -1,7 +1,7 @@
 """The data that the page shows, beyond what the API gives."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
@@ -9,12 +9,14 @@ from aiohttp import web
 from inference.versions import ModelStore
 from nextclick.api.answers import Handler, answer
 from nextclick.api.reading import read_entries
-from nextclick.console.figures import figures_of
-from nextclick.console.lag import LagGauge
+from nextclick.console.figures import for_page
 from nextclick.console.page import add_page
+from nextclick.figures import figures_of
 from nextclick.settings import Settings
 from nextclick.storefront import Storefront
 from streams.texts import unpack
+from streams.transport.group import LagGauge, records_by_topic
+from streams.transport.work import PASSING_FAULTS
 
 _SHOWN_PRODUCTS = 120
 _SHOWN_VERSIONS = 50
@@ -26,7 +28,11 @@ class _Sources:
     def __init__(self, front: Storefront, settings: Settings) -> None:
         self._front = front
         self._models = ModelStore(settings.models)
-        self.lag = LagGauge(settings)
+        self._lag = LagGauge(settings, front.cluster)
+
+    async def connected(self, _: web.Application) -> AsyncIterator[None]:
+        async with self._lag.connected():
+            yield
 
     def _version(self) -> str | None:
         return self._front.model.version if self._front.model else None
@@ -46,8 +52,11 @@ class _Sources:
         return [item_ids[item].decode() for item in model.parameters.candidates.popular[:_SHOWN_PRODUCTS]]
 
     async def status(self, _: web.Request) -> object:
-        lag = await self.lag.read(self._front.cluster)
-        return {"model": self._version(), "lag": lag, **figures_of(*await self._front.totals())}
+        try:
+            lag = records_by_topic(await self._lag.read())
+        except PASSING_FAULTS:
+            lag = None
+        return {"model": self._version(), "lag": lag, **for_page(figures_of(await self._front.totals()))}
 
     async def versions(self, _: web.Request) -> object:
         versions = [
@@ -84,7 +93,7 @@ def add_console(
 ) -> None:
     """Serve the page at `/`, and its data under `/console/`, each route behind `guard`."""
     sources = _Sources(front, settings)
-    app.cleanup_ctx.append(sources.lag.connected)
+    app.cleanup_ctx.append(sources.connected)
     add_page(app)
     for source in (sources.status, sources.versions, sources.interests, sources.products):
         app.router.add_get(f"/console/{source.__name__}", guard(_as_json(source)))

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 from aiokafka import TopicPartition
 from aiokafka.structs import OffsetAndMetadata
+from numpy.typing import NDArray
 
 from streams.arrivals import Arrivals, gather, outcomes
 from streams.behaviour import Applied, Behaviour
@@ -23,7 +24,6 @@ from streams.clock import StreamClock
 from streams.erasures import Erasures
 from streams.errors import NextclickError
 from streams.json_text import Documents
-from streams.kernels import Ints
 from streams.packing import MAX_ROWS
 from streams.settings import BehaviourSettings, TransportSettings
 from streams.texts import texts_of
@@ -58,7 +58,7 @@ class Change(NamedTuple):
     summaries: list[bytes]
 
     @property
-    def partitions(self) -> Ints:
+    def partitions(self) -> NDArray[np.int32]:
         return np.array([piece.claim.lease.partition for piece in self.work.slices], np.int32)
 
 
@@ -156,10 +156,12 @@ class Owner:
 
     async def commit(self, change: Change, statistics: Counter[str]) -> None:
         self.clock.observe(change.applied.views)
+        statistics.update(lists=len(change.views.rows), summaries=len(change.summaries))
+        now_ms = time.time_ns() // 1_000_000
         for since_ms, events in change.arrivals.waits if len(change.views.rows) else ():
-            statistics[
-                f"latency_ms:{LATENCIES_MS[bisect_left(LATENCIES_MS, time.time() * 1000 - since_ms)]}"
-            ] += events
+            waited_ms = max(0, now_ms - since_ms)  # a producer's clock may be ahead
+            statistics[f"latency_ms:{LATENCIES_MS[bisect_left(LATENCIES_MS, waited_ms)]}"] += events
+            statistics["waited_ms"] += waited_ms * events
         await asyncio.to_thread(self._store_change, change, statistics, self.clock.now_ms)
 
     def _store_change(self, change: Change, statistics: Counter[str], clock_ms: int) -> None:

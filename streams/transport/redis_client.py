@@ -17,7 +17,7 @@ from streams.transport.certificates import distrust
 _ALERT_WAIT_S = 0.25
 # Each command that a worker needs, with what follows its key. They are written so as to change nothing.
 _TRIALS = {
-    **dict.fromkeys(("GET", "MGET", "HGETALL", "DEL"), ""),
+    **dict.fromkeys(("GET", "MGET", "HGETALL", "DEL", "ZCARD"), ""),
     **dict.fromkeys(("HGET", "HMGET", "ZREM"), "a"),
     **{"SET": "a XX", "HSET": "a b c", "HINCRBY": "a b", "ZADD": "XX 0 a", "ZRANGEBYSCORE": "0 0"},
 }

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
@@ -49,12 +50,21 @@ class Rounds:
         self._checked_at = self._committed_at = 0.0
         self._warned_at: dict[type, float] = {}
         self._standing = 0, 0.0
+        self._losses: dict[tuple[TopicPartition, int], int] = {}  # by their start: each claim finds them anew
+        self.faults = Counter(kafka=0, redis=0, other=0)  # those that passed, by server
         self.progress = Progress()
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def assign(self, partitions: Iterable[TopicPartition], call: Calls) -> None:
         self._abandon()
         self._assigned, self._call = set(partitions), call
+
+    def lost(self) -> dict[str, int]:
+        """Return how many offsets of each topic this worker has found gone."""
+        lost = dict.fromkeys(self._readers, 0)
+        for (partition, _), offsets in list(self._losses.items()):  # the consumer's thread adds to it
+            lost[partition.topic] += offsets
+        return lost
 
     async def release(self) -> None:
         """Give up all partitions, once the running work has ended or had its time."""
@@ -86,6 +96,7 @@ class Rounds:
         """Wait a passing fault out. Any other ends the worker."""
         if isinstance(error, PASSING_FAULTS):
             self.progress.held_up(cause := describe_fault(error))
+            self.faults[next((name for name in self.faults if cause.lower().startswith(name)), "other")] += 1
             if time.monotonic() - self._warned_at.get(type(error), -_WARN_EVERY_S) >= _WARN_EVERY_S:
                 self._warned_at[type(error)] = time.monotonic()
                 log.warning("%s; trying again", cause)
@@ -168,7 +179,8 @@ class Rounds:
                 await asyncio.sleep(_RETRY_S)
                 ends = await consumer.end_offsets(wanted)
             for claim in claims:
-                _keep_within(claim, firsts[claim.partition], ends[claim.partition])
+                if gone := _keep_within(claim, firsts[claim.partition], ends[claim.partition]):
+                    self._losses[claim.partition, gone.start] = len(gone)
                 consumer.seek(claim.partition, claim.offset)
 
         self._claims.update(zip(wanted, claims, strict=True))
@@ -231,17 +243,20 @@ def _standing(consumer: AIOKafkaConsumer, slices: Sequence[Slice[Claim]]) -> tup
     return time.time() - heard_ms / 1000, sum(max(0, end - offset) for end, offset in ends)
 
 
-def _keep_within(claim: Claim, first: int, end: int) -> None:
-    """Move a claim's offset to what the partition still holds, and say what that loses."""
-    topic, number = claim.partition
+def _keep_within(claim: Claim, first: int, end: int) -> range:
+    """Move a claim's offset to what the partition still holds, and return the offsets that are lost."""
+    (topic, number), gone = claim.partition, range(0)
     if 0 <= (read_until := max(claim.read_until, claim.committed)) < first:
+        gone = range(read_until, first)
         log.error(
             "LOST: offsets %d to %d of %s partition %d were deleted unread; raise its retention",
             *(read_until, first - 1, topic, number),
         )
     elif claim.rebuilding and claim.offset < first:
         log.warning("%s partition %d starts at offset %d: older events are not rebuilt", topic, number, first)
-    if max(claim.offset, claim.committed) > end:
+    if (reached := max(claim.offset, claim.committed)) > end:
+        gone = range(end, reached)
         log.error("LOST: Kafka has cut %s partition %d back to offset %d; reading on", topic, number, end)
         claim.rewound(end)
     claim.offset = max(claim.offset, first)
+    return gone

@@ -9,11 +9,13 @@ The keys of a partition share a hash tag, so one script can write them all on a 
 """
 
 import secrets
+import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import redis
@@ -95,7 +97,27 @@ class Commit(NamedTuple):
     visitors: Sequence[str]
     states: Sequence[bytes]
     due_ms: Sequence[int]
-    statistics: Mapping[str, int] = {}  # of latency and hits; unlike outcomes, not rebuilt
+    statistics: Mapping[str, int] = {}  # of output, latency and hits; unlike outcomes, not rebuilt
+
+
+class Totals(NamedTuple):
+    """Sums of commits."""
+
+    counts: Counter[str]
+    statistics: Counter[str]
+
+
+class Node(NamedTuple):
+    """A whole Redis server, with whatever else it holds."""
+
+    memory_bytes: int
+    memory_limit_bytes: int  # 0 if it has none
+    keys: int
+
+
+class StateSize(NamedTuple):
+    open_sessions: int
+    nodes: dict[str, Node]  # none where INFO is forbidden
 
 
 class Store:
@@ -104,8 +126,10 @@ class Store:
     def __init__(self, settings: StateSettings, patience_s: float = 10) -> None:
         self._name = settings.name
         self._redis = connect(settings.redis.get_secret_value(), patience_s)
+        self._clustered = isinstance(self._redis, redis.RedisCluster)
         self._claim = self._redis.register_script(_CLAIM)
         self._commit = self._redis.register_script(_COMMIT)
+        self._written, self._writing = Totals(Counter(), Counter()), threading.Lock()
 
     def _key(self, partition: int, name: str) -> str:
         return f"{self._name}:{{{partition}}}:{name}"
@@ -155,6 +179,14 @@ class Store:
         if not self._commit(keys, [*head, *change.states, *change.due_ms]):
             raise FencedError(lease.partition)
         lease.offset = change.offset
+        with self._writing:
+            self._written.counts.update(change.counts)
+            self._written.statistics.update(change.statistics)
+
+    def written(self) -> Totals:
+        """Return what was committed through this object. It does not ask Redis."""
+        with self._writing:
+            return Totals(self._written.counts.copy(), self._written.statistics.copy())
 
     def due(self, lease: Lease, until_ms: int, limit: int) -> list[tuple[bytes, int]]:
         """Return visitors with a session to close by `until_ms`, each with the time it fell due."""
@@ -180,7 +212,7 @@ class Store:
     def states(self, visitors: Sequence[str], partitions: int) -> tuple[list[bytes], list[int]]:
         """Return the visitors' states as they are now, and their partitions."""
         keys, numbers = self._keys_of(visitors, partitions)
-        read = self._redis.mget_nonatomic if isinstance(self._redis, redis.RedisCluster) else self._redis.mget
+        read = self._redis.mget_nonatomic if self._clustered else self._redis.mget
         return [state or b"" for state in read(keys)], numbers
 
     def state(self, visitor: str) -> bytes:
@@ -191,26 +223,43 @@ class Store:
         self._redis.delete(key)
         self._redis.zrem(self._key(partition, "due"), visitor)
 
-    def clocks_ms(self, partitions: int) -> list[int]:
+    def _ask_each(self, command: str, name: str, partitions: int, *arguments: str) -> list[Any]:
         pipeline = self._redis.pipeline(transaction=False)
         for partition in range(partitions):
-            pipeline.hget(self._key(partition, "ledger"), "clock")
-        return [int(clock or 0) for clock in pipeline.execute()]
+            pipeline.execute_command(command, self._key(partition, name), *arguments)
+        return list(pipeline.execute())
 
-    def _sums(self, prefix: str) -> Counter[str]:
-        total: Counter[str] = Counter()
-        for partition in range(self._partitions()):
-            for field, value in self._redis.hgetall(self._key(partition, "ledger")).items():
-                if (name := field.decode()).startswith(prefix):
-                    total[name.removeprefix(prefix)] += int(value)
-        return total
+    def clocks_ms(self, partitions: int) -> list[int]:
+        return [int(clock or 0) for clock in self._ask_each("HGET", "ledger", partitions, "clock")]
+
+    def totals(self) -> Totals:
+        """Return what all workers have committed since Redis was empty."""
+        totals = Totals(Counter(), Counter())
+        for ledger in self._ask_each("HGETALL", "ledger", self._partitions()):
+            for field, value in ledger.items():
+                for prefix, total in zip((_COUNT, _STATISTIC), totals, strict=True):
+                    if (name := field.decode()).startswith(prefix):
+                        total[name.removeprefix(prefix)] += int(value)
+        return totals
 
     def counts(self) -> Counter[str]:
         """Return how many events have had each outcome."""
-        return self._sums(_COUNT)
+        return self.totals().counts
 
     def statistics(self) -> Counter[str]:
-        return self._sums(_STATISTIC)
+        return self.totals().statistics
+
+    def size(self) -> StateSize:
+        """Take a few commands, however many visitors there are."""
+        size = StateSize(sum(self._ask_each("ZCARD", "due", self._partitions())), {})
+        servers = {"redis": self._redis}
+        if self._clustered:
+            servers = {n.name: self._redis.get_redis_connection(n) for n in self._redis.get_primaries()}
+        with suppress(redis.ResponseError, KeyError):  # a managed Redis may forbid INFO, or trim it
+            for name, server in servers.items():
+                memory = server.info("memory")
+                size.nodes[name] = Node(memory["used_memory"], memory.get("maxmemory", 0), server.dbsize())
+        return size
 
 
 def _marks(stored: bytes | None) -> Marks:

@@ -20,7 +20,7 @@ from nextclick.stack.workspace import Workspace
 PASSWORD = "hunter2,=/@"
 # As in docs/security.md.
 REDIS_COMMANDS = (
-    "get mget set del hget hmget hgetall hset hincrby zadd zrem zrangebyscore evalsha script|load"
+    "get mget set del hget hmget hgetall hset hincrby zadd zrem zcard zrangebyscore evalsha script|load"
 )
 CLUSTER_COMMANDS = "cluster|slots command"
 
