@@ -1,21 +1,55 @@
-# Kafka, Redis, a trainer and a worker on one machine: `docker compose up --build`.
+# All of nextclick on one machine: `docker compose up --build --wait`. See docs/deploying.md.
 #
-#   CLICK_LOGS   the folder of logs that the trainer reads   (./logs)
-#   KAFKA_PORT   Kafka's port on the host's loopback         (9092)
-#   REDIS_PORT   Redis's port on the host's loopback         (6379)
+# A file named .env beside this one may hold NEXTCLICK_* settings, and these:
 #
-# `docker compose run --rm trainer` trains again, and the running worker picks the version up.
+#   API_PORT     the API's and the console's port on the host's loopback   (8000)
+#   KAFKA_PORT   Kafka's port on the host's loopback                       (9092)
+#   REDIS_PORT   Redis's port on the host's loopback                       (6379)
+#   KERNEL_CPU   the oldest processor to run on                            (x86-64-v3, or any arm64)
 name: nextclick
 
 x-nextclick: &nextclick
   build:
     context: .
     dockerfile: deploy/Dockerfile
+    args: [KERNEL_CPU]
   init: true
+  restart: unless-stopped
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  env_file:
+    - path: .env
+      required: false
   environment:
     NEXTCLICK_KAFKA: kafka:19092
     NEXTCLICK_REDIS: redis://redis:6379/0
     NEXTCLICK_MODELS: /models
+    NEXTCLICK_ARCHIVE: /archive
+    NEXTCLICK_HOST: 0.0.0.0
+    NEXTCLICK_PORT: 8000
+  depends_on:
+    kafka:
+      condition: service_healthy
+    redis:
+      condition: service_healthy
+  healthcheck:
+    # The image has no curl, and urllib would go through a proxy.
+    test:
+      - CMD
+      - python
+      - -c
+      - |
+        import http.client, os, sys
+        service = http.client.HTTPConnection("127.0.0.1", int(os.environ["NEXTCLICK_PORT"]))
+        service.request("GET", "/readyz")
+        answer = service.getresponse()
+        print(answer.read().decode())
+        sys.exit(answer.status != 200)
+    interval: 10s
+    timeout: 5s
+    start_period: 120s
 
 services:
   kafka:
@@ -63,29 +97,48 @@ services:
       timeout: 5s
       start_period: 60s
 
-  trainer:
-    <<: *nextclick
-    command: [train, /logs, --models, /models]
-    volumes:
-      - ${CLICK_LOGS:-./logs}:/logs:ro
-      - models:/models
-      - cache:/home/nextclick/.cache
-
   worker:
     <<: *nextclick
     command: [worker]
-    restart: unless-stopped
-    depends_on:
-      kafka:
-        condition: service_healthy
-      redis:
-        condition: service_healthy
     volumes:
       - models:/models
-      - cache:/home/nextclick/.cache
+
+  api:
+    <<: *nextclick
+    # With no token set, it makes one: `docker compose exec api cat /token/admin`.
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        if [ -z "$$NEXTCLICK_ADMIN_TOKEN$$NEXTCLICK_READ_TOKEN" ]; then
+          [ -s /token/admin ] || (umask 077; python -c "import secrets; print(secrets.token_hex())" > /token/admin)
+          export NEXTCLICK_ADMIN_TOKEN="$$(cat /token/admin)"
+        fi
+        exec nextclick "$$@"
+      - sh
+    command: [serve]
+    ports:
+      - 127.0.0.1:${API_PORT:-8000}:8000
+    volumes:
+      - models:/models
+      - token:/token
+
+  archiver:
+    <<: *nextclick
+    command: [archive]
+    volumes:
+      - archive:/archive
+
+  trainer:
+    <<: *nextclick
+    command: [train, --every, 6h]
+    volumes:
+      - archive:/archive
+      - models:/models
 
 volumes:
   kafka:
   redis:
+  archive:
   models:
-  cache:
+  token:
