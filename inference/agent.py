@@ -19,15 +19,16 @@ def add_inference(
         async for change in changes:
             with change.work.attempt():
                 await feed.catch_up_for(piece.claim for piece in change.work.slices)
-                answer = current.recommender.answer
-                answers = await feed.call(
-                    answer, change.views, change.arrivals, change.partitions, feed.layout
-                )
-                change.work.finish_with(deliver_and_commit(change, answers))
+                answers, touches = await feed.thread.call(answer, change)
+                change.work.finish_with(deliver_and_commit(change, answers, touches))
 
-    async def deliver_and_commit(change: Change, answers: Answers) -> None:
+    def answer(change: Change) -> tuple[Answers, list[bytes]]:
+        answers = current.recommender.answer(change.views, change.arrivals, change.partitions)
+        return answers, feed.records_of(*answers.lesson) if answers.lesson else []
+
+    async def deliver_and_commit(change: Change, answers: Answers, touches: list[bytes]) -> None:
         # In this order, a crash in between repeats output and loses none.
-        await asyncio.gather(owner.deliver(change, answers.lists), feed.broadcast(answers.touches))
+        await asyncio.gather(owner.deliver(change, answers.lists), feed.broadcast(touches))
         await owner.commit(change, answers.statistics)
 
     app.agent(changes)(recommend)

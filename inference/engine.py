@@ -11,6 +11,7 @@ import numpy as np
 from inference.asks import Ask
 from inference.hit_rate import HitRate
 from inference.lists import ListWriter, log_origins, topic_origins
+from inference.loop import Lesson
 from inference.model import Model
 from inference.naming import InterestNames
 from inference.ranking import Knowledge, Ranker
@@ -20,7 +21,6 @@ from streams.arrivals import Arrivals
 from streams.errors import NextclickError
 from streams.events import EventBatch
 from streams.kernels import Ints
-from streams.signal_formats import pack_touches
 from streams.views import Views
 from streams.warm_up import sample_batch
 
@@ -31,7 +31,7 @@ _RETRY_S = 10.0  # a bad version may be a copy that has not finished
 
 class Answers(NamedTuple):
     lists: list[bytes]  # one for each view
-    touches: list[bytes]  # records for the signals topic
+    lesson: Lesson | None  # for other workers to learn too
     statistics: Counter[str]
 
 
@@ -45,13 +45,12 @@ class Recommender:
         self._writer = ListWriter(self.version)
         self._hit_rate = HitRate(self.version)
 
-    def answer(self, views: Views, arrivals: Arrivals, partitions: Ints, layout: str) -> Answers:
-        """Answer a topic's events. `partitions` numbers their parts in the events topic, of that `layout`."""
+    def answer(self, views: Views, arrivals: Arrivals, partitions: Ints) -> Answers:
+        """Answer a topic's events. `partitions` numbers their parts in the events topic."""
         lesson = self._ranker.lesson(views, arrivals.seq, partitions[arrivals.part])
         lists = self._ranker.rank(views, lesson)
         documents = self._writer.write(views, lists, topic_origins(arrivals))
-        touches = list(pack_touches(*lesson, layout)) if self._live else []
-        return Answers(documents, touches, self._hit_rate.judge(views, lists))
+        return Answers(documents, lesson if self._live else None, self._hit_rate.judge(views, lists))
 
     def respond(self, batch: EventBatch, views: Views, asks: Sequence[Ask], degraded: bool) -> list[bytes]:
         """Answer requests, each with its view and its row of `batch`."""
@@ -66,7 +65,7 @@ class Recommender:
     def warm_up(self) -> None:
         """Compile or load the kernels, which serve every later model too. No other thread may rank yet."""
         arrivals, applied = sample_batch()
-        self.answer(applied.views, arrivals, np.zeros(1, np.int32), "")
+        self.answer(applied.views, arrivals, np.zeros(1, np.int32))
 
 
 class CurrentRecommender:

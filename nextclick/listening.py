@@ -9,9 +9,9 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-import pyarrow as pa
 from aiohttp import web
 
+from streams.allocators import release_freed_memory
 from streams.errors import NextclickError
 
 _EXIT_S = 4.5
@@ -46,9 +46,7 @@ async def until_stopped() -> None:
     while not stop.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), _RELEASE_EVERY_S)
-        # Allocators keep, for each thread, what its largest batch took.
-        pa.default_memory_pool().release_unused()
-        pa.system_memory_pool().release_unused()
+        release_freed_memory()  # allocators keep, for each thread, what its largest batch took
     # A thread that waits for a hung server would hold the exit up. Ending at any point is safe.
     deadline = threading.Timer(_EXIT_S, os._exit, [0])
     deadline.daemon = True

@@ -71,7 +71,7 @@ class Storefront:
         while waiting := self._waiting[:_MOST_AT_ONCE]:
             del self._waiting[:_MOST_AT_ONCE]
             try:
-                documents = await self._parts.feed.call(self._answer, [ask for ask, _ in waiting])
+                documents = await self._parts.feed.thread.call(self._answer, [ask for ask, _ in waiting])
                 for (_, answer), document in zip(waiting, documents, strict=True):
                     if not answer.done():  # its client may have gone
                         answer.set_result(document)
@@ -135,13 +135,13 @@ class Storefront:
         return self._parts.current.recommender.model
 
     def item(self, item_id: str) -> CatalogItem | None:
-        return self._parts.feed.call_and_wait(self._catalog.item, item_id)
+        return self._parts.feed.thread.call_and_wait(self._catalog.item, item_id)
 
     def browse(self, count: int) -> list[CatalogItem]:
-        return self._parts.feed.call_and_wait(self._catalog.browse, count)
+        return self._parts.feed.thread.call_and_wait(self._catalog.browse, count)
 
     def interests(self) -> list[dict[str, Any]]:
-        return self._parts.feed.call_and_wait(self._parts.current.recommender.names.all)
+        return self._parts.feed.thread.call_and_wait(self._parts.current.recommender.names.all)
 
 
 @asynccontextmanager

@@ -91,7 +91,9 @@ async def open_parts(
         current.recommender.warm_up()
 
         async def shelve(records: Sequence[ConsumerRecord]) -> None:
-            await feed.call(knowledge.catalog.apply, await asyncio.to_thread(_catalog_changes, records))
+            await feed.thread.call(
+                knowledge.catalog.apply, await asyncio.to_thread(_catalog_changes, records)
+            )
 
         async def erase(records: Sequence[ConsumerRecord]) -> None:
             knowledge.erasures.read((record.key, record.value) for record in records)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -19,6 +18,7 @@ from streams.agents import add_behaviour, add_intake
 from streams.transport.faust_driver import BatchApp
 from streams.transport.group import LagGauge
 from streams.transport.intake import Intake
+from streams.transport.one_thread import OneThread
 from streams.transport.owner import Owner, check_layout
 from streams.transport.progress import Progress
 from streams.transport.redis_client import check_rights
@@ -27,7 +27,6 @@ from streams.transport.store import Store
 from streams.transport.ticker import Ticker
 
 _STOP_S = 4.0
-_THREADS = 4  # for intake, behaviour and commits; each one more holds on to memory of its own
 
 
 class Worker(NamedTuple):
@@ -52,10 +51,12 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
     async with open_parts(settings, lambda events: check_layout(settings, events, store.layout())) as parts:
         outbox, feed, erasures = parts.outbox, parts.feed, parts.knowledge.erasures
         intake = Intake(settings, parts.decoder, store, outbox, parts.events, erasures)
-        owner = Owner(settings, settings, store, outbox, erasures)
+        # Intake, behaviour and commits need the GIL. On threads of their own they would only pass it around.
+        thread = OneThread("stream")
+        owner = Owner(settings, settings, store, outbox, erasures, thread)
         rounds = Rounds(settings.name, parts.cluster, [owner, intake])
         app = BatchApp(settings, rounds)
-        add_intake(app, intake)
+        add_intake(app, intake, thread)
         changes = add_behaviour(app, owner, Ticker(settings, owner, rounds, store, outbox))
         add_inference(app, changes, owner, parts.current, feed)
         add_snapshots(app, owner, feed, settings.snapshot_every)
@@ -71,7 +72,6 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
 
 
 async def _work_until_stopped(settings: Settings) -> None:
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     async with working(settings) as worker, AsyncExitStack() as stack:
         if settings.port:
             await stack.enter_async_context(worker.sampler.running())

@@ -1,22 +1,22 @@
 """The Faust agents that turn click records into visitors' state."""
 
-import asyncio
 from collections.abc import AsyncIterable
 from typing import Any
 
 from streams.transport.faust_driver import BatchApp
 from streams.transport.intake import Intake, SourceClaim
+from streams.transport.one_thread import OneThread
 from streams.transport.owner import OwnedPartition, Owner
 from streams.transport.ticker import TICK_EVERY_S, Ticker
 from streams.transport.work import Work
 
 
-def add_intake(app: BatchApp, intake: Intake) -> None:
+def add_intake(app: BatchApp, intake: Intake, thread: OneThread) -> None:
     async def take_in(works: AsyncIterable[Work[SourceClaim]]) -> None:
         """Decode clicks, dead-letter what is none, and regroup the rest by visitor."""
         async for work in works:
             with work.attempt():
-                parcels = await asyncio.to_thread(intake.regroup, work)
+                parcels = await thread.call(intake.regroup, work)
                 work.finish_with(intake.forward(parcels))
 
     app.agent(app.works(*intake.topics))(take_in)
@@ -30,7 +30,7 @@ def add_behaviour(app: BatchApp, owner: Owner, ticker: Ticker) -> Any:
         """Cut each batch into sessions and slide its visitors' windows."""
         async for work in works:
             with work.attempt():
-                await changes.put(await asyncio.to_thread(owner.apply, work))
+                await changes.put(await owner.thread.call(owner.apply, work))
 
     app.agent(app.works(*owner.topics))(track_behaviour)
     app.timer(TICK_EVERY_S)(ticker.tick)

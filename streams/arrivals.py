@@ -14,6 +14,7 @@ from streams.events import EventBatch, Kind
 from streams.kernels import Ints, Longs
 from streams.packing import (
     MAX_ROWS,
+    NO_SOURCE,
     PACKED_SCHEMA,
     ForeignRecordError,
     Marks,
@@ -49,8 +50,9 @@ def gather(parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]], er
     numbers: dict[Source, int] = {}
     counts: list[Counter[str]] = [Counter() for _ in parts]
     pieces, first_seqs, part_numbers = [_NO_ROWS], [0], [0]
-    fresh, sources = [np.empty(0, np.bool_)], [np.empty(0, np.int32)]
-    for number, (records, marks) in enumerate(parts):
+    first_sources = [0]
+    renumbered: list[int] = []  # each record's sources in turn, after a place for NO_SOURCE
+    for number, (records, _) in enumerate(parts):
         for offset, value in records:
             try:
                 rows, own_sources, since_ms = unpack(value)
@@ -62,14 +64,15 @@ def gather(parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]], er
             waits += [(since_ms, len(rows))] if since_ms else []
             first_seqs.append(offset * MAX_ROWS)
             part_numbers.append(number)
-            fresh.append(first_deliveries(rows, own_sources, marks))
-            renumbered = [numbers.setdefault(source, len(numbers)) for source in own_sources]
-            sources.append(np.array([*renumbered, 0], np.int32)[rows["source"].to_numpy()])
+            first_sources.append(len(renumbered) + 1)
+            renumbered += [NO_SOURCE, *(numbers.setdefault(source, len(numbers)) for source in own_sources)]
 
     batch, sizes = pa.concat_batches(pieces), np.array([len(piece) for piece in pieces])
     seq = np.repeat(first_seqs - (np.cumsum(sizes) - sizes), sizes) + np.arange(len(batch))
     part = np.repeat(np.array(part_numbers, np.int32), sizes)
-    source, keep, kinds = np.concatenate(sources), np.concatenate(fresh), batch["kind"].to_numpy()
+    source = np.array(renumbered, np.int32)[np.repeat(first_sources, sizes) + batch["source"].to_numpy()]
+    keep = first_deliveries(batch, part, source, list(numbers), [marks for _, marks in parts])
+    kinds = batch["kind"].to_numpy()
     if len(orders := np.flatnonzero(kinds == Kind.ERASURE)):  # the ledger's own record may not be here yet
         keys = keys_of(texts_of(batch["user_id"].take(orders))).tolist()
         erasures.add(dict(zip(keys, batch["timestamp"].take(orders).to_pylist(), strict=True)))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -31,8 +32,10 @@ _WORDS |= dict.fromkeys(
     ("false", "f", "no", "n", "outofstock", "soldout", "unavailable", "discontinued"), False
 )
 
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
-class CatalogItem(msgspec.Struct):
+
+class CatalogItem(msgspec.Struct, gc=False):
     item_id: Annotated[str, Meta(min_length=1, max_length=MAX_ID_BYTES)]
     available: bool = True
     title: Annotated[str, Meta(max_length=MAX_TITLE)] = ""
@@ -40,7 +43,8 @@ class CatalogItem(msgspec.Struct):
     tags: Labels = []
 
 
-def fields_among(names: list[str]) -> dict[str, str]:
+@lru_cache(256)
+def fields_among(names: tuple[str, ...]) -> dict[str, str]:
     """Return the key or column that holds each field."""
     known = sorted((_MEANINGS[plain], name) for name in names if (plain := plain_name(name)) in _MEANINGS)
     return {field: name for (field, _), name in reversed(known)}
@@ -76,7 +80,7 @@ def _labels(value: Any) -> list[str]:
     values = (
         value if isinstance(value, list) else re.split("[|;]", value) if isinstance(value, str) else [value]
     )
-    texts = (text.strip()[:MAX_LABEL] for text in map(id_text, values) if isinstance(text, str))
+    texts = [text.strip()[:MAX_LABEL] for text in map(id_text, values) if isinstance(text, str)]
     return list(dict.fromkeys(filter(None, texts)))[:MAX_LABELS]
 
 
@@ -100,11 +104,11 @@ def change_of(key: bytes | None, value: bytes | None) -> CatalogItem:
         item_id = msgspec.json.decode(key, type=str) if key and quoted else key
         if value is None:
             return CatalogItem(checked_id(item_id), available=False)
-        record = msgspec.json.decode(value, type=dict[str, Any])
+        record = _decode_object(value)
     except RecursionError:
         raise ValueError("the record is nested too deeply") from None
     if isinstance(record.get("payload"), dict):  # Kafka Connect's envelope
         record = record["payload"]
-    if not (fields := fields_among(list(record))):
+    if not (fields := fields_among(tuple(record))):
         raise ValueError("the record has none of item_id, available, title, categories and tags")
     return item_of(record, fields, checked_id(item_id) if item_id and "item_id" not in record else None)

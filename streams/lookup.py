@@ -4,7 +4,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from streams.kernels import Longs, kernel
+from streams.kernels import Longs, kernel, step
+from streams.prefetch import prefetch
 
 ABSENT = -1
 
@@ -12,7 +13,13 @@ ABSENT = -1
 Lookup: TypeAlias = Longs
 
 
-@kernel
+@step
+def expect(lookup: Lookup, key: int) -> None:
+    """Say that `key` will soon be looked up."""
+    prefetch(lookup, key & (len(lookup) - 1))
+
+
+@step
 def _slot_of(lookup: Lookup, key: int) -> int:
     mask = len(lookup) - 1
     slot = key & mask

@@ -94,10 +94,11 @@ def packed_by_visitor(
     # These are only counted. They may have no visitor, and would all go to one partition.
     aside = batch["kind"].to_numpy() >= Kind.IGNORED
     partition_of_row[aside] = offsets[numbers[aside]] % partitions
-    return {
-        partition: list(pack(rows.take(own), sources, since_ms))
-        for partition, own in rows_by_partition(partition_of_row)
-    }
+    groups = rows_by_partition(partition_of_row)
+    rows, packed = rows.take(np.concatenate([own for _, own in groups])) if groups else rows, {}
+    for partition, own in groups:
+        packed[partition], rows = list(pack(rows.slice(0, len(own)), sources, since_ms)), rows.slice(len(own))
+    return packed
 
 
 def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source], int]:
@@ -113,20 +114,21 @@ def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source], int]:
 
 
 @kernel
-def _pass_marks(source: Ints, record: Longs, index: Ints, marks: Longs, fresh: Flags) -> None:
+def _pass_marks(part: Ints, source: Ints, record: Longs, index: Ints, marks: Longs, fresh: Flags) -> None:
     for row in range(len(source)):
         if source[row] != NO_SOURCE:
-            position = record[row] << INDEX_BITS | index[row]
-            fresh[row] = position > marks[source[row]]
-            marks[source[row]] = max(marks[source[row]], position)
+            position, mark = record[row] << INDEX_BITS | index[row], marks[part[row], source[row]]
+            fresh[row] = position > mark
+            marks[part[row], source[row]] = max(mark, position)
 
 
-def first_deliveries(rows: pa.RecordBatch, sources: Sequence[Source], marks: Marks) -> Flags:
-    """Tell which rows intake has not sent before, and raise `marks` past them."""
-    highest = np.array([marks.get(source, -1) for source in sources], np.int64)
+def first_deliveries(
+    rows: pa.RecordBatch, part: Ints, source: Ints, sources: Sequence[Source], marks: Sequence[Marks]
+) -> Flags:
+    """Tell which rows intake has not sent before, and raise their part's `marks` past them."""
+    highest = np.array([[own.get(each, -1) for each in sources] for own in marks], np.int64, ndmin=2)
     fresh = np.ones(len(rows), np.bool_)
-    _pass_marks(
-        rows["source"].to_numpy(), rows["record"].to_numpy(), rows["index"].to_numpy(), highest, fresh
-    )
-    marks.update(zip(sources, highest.tolist(), strict=True))
+    _pass_marks(part, source, rows["record"].to_numpy(), rows["index"].to_numpy(), highest, fresh)
+    for own, raised in zip(marks, highest.tolist(), strict=True):
+        own.update((each, mark) for each, mark in zip(sources, raised, strict=True) if mark >= 0)
     return fresh

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from streams.errors import NextclickError
 from streams.events import MAX_ID_BYTES
-from streams.kernels import Ints
+from streams.kernels import Flags, Ints
 from streams.signals import Signals, learn_all
 from streams.touches import TOUCH, Touches
 
@@ -49,9 +49,9 @@ def decode(value: bytes | None, kind: type[AnyStored], layout: str) -> AnyStored
         return None
 
 
-def pack_touches(touches: Touches, partitions: Ints, layout: str) -> Iterator[bytes]:
-    """Yield records of the touches that teach something, each with its own items' ids."""
-    telling = np.flatnonzero(touches.rows["weight"] > 0)
+def pack_touches(touches: Touches, partitions: Ints, chosen: Flags, layout: str) -> Iterator[bytes]:
+    """Yield records of the chosen touches, each with its own items' ids."""
+    telling = np.flatnonzero(chosen)
     if not len(telling):
         return
     most = _RECORD_BYTES // (TOUCH.itemsize + int(touches.rows["text_size"].max()))

@@ -19,6 +19,7 @@ from streams.kernels import (
     step,
     vector_step,
 )
+from streams.prefetch import prefetch
 from streams.references import by_address
 from streams.texts import NO_KEY
 from streams.touches import REACH
@@ -108,6 +109,12 @@ def slot_of(signals: Signals, key: int) -> int:
     while slot != NO_SLOT and signals.items[slot].key != key:
         slot = signals.items[slot].chained
     return int(slot)
+
+
+@step
+def expect_slot(signals: Signals, key: int) -> None:
+    """Say that the key's slot will soon be looked for."""
+    prefetch(signals.items, signals.buckets[key & (len(signals.buckets) - 1)])
 
 
 @step

@@ -93,7 +93,7 @@ def _news(views: Views, view: Record, types: TypeWeights) -> tuple[float, int]:
 
 
 @kernel
-def _fill(views: Views, seq: Longs, types: TypeWeights, touches: Records) -> None:
+def fill_touches(views: Views, seq: Longs, types: TypeWeights, touches: Records) -> None:
     for number in range(len(touches)):
         view, touch = views.rows[number], touches[number]
         touch.weight, own_place = _news(views, view, types)
@@ -112,5 +112,5 @@ def _fill(views: Views, seq: Longs, types: TypeWeights, touches: Records) -> Non
 def touches_of(views: Views, seq: Longs, types: TypeWeights) -> Touches:
     """Return a touch for each view. `seq` goes by the rows of the batch."""
     rows = np.zeros(len(views.rows), TOUCH)
-    _fill(views, seq, types, rows)
+    fill_touches(views, seq, types, rows)
     return Touches(rows, views.text)

@@ -4,10 +4,12 @@ Faust keeps agents, channels, timers and group membership. Offsets, seeks and pr
 it commits what an agent has only received, and spends 50 µs on each message.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any, TypeVar
 
 import faust
+import uvloop
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from faust.transport.drivers import aiokafka as driver
@@ -48,11 +50,11 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
     _in_group = False
 
     def _new_consumer_thread(self) -> _Thread:
-        return _Thread(self, loop=self.loop, beacon=self.beacon)
+        return _Thread(self, loop=self.loop, thread_loop=uvloop.new_event_loop(), beacon=self.beacon)
 
-    async def _call(self, step: Callable[[AIOKafkaConsumer], Awaitable[T]]) -> T:
-        result: T = await self._thread.call_thread(step, self._thread._ensure_consumer())
-        return result
+    async def _call(self, step: Callable[[AIOKafkaConsumer], Coroutine[Any, Any, T]]) -> T:
+        running = step(self._thread._ensure_consumer())
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(running, self._thread.thread_loop))
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         self._in_group = False

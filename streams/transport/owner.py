@@ -28,6 +28,7 @@ from streams.packing import MAX_ROWS
 from streams.settings import BehaviourSettings, TransportSettings
 from streams.texts import texts_of
 from streams.transport.cluster import Topic
+from streams.transport.one_thread import OneThread
 from streams.transport.outbox import Outbox
 from streams.transport.store import Commit, Lease, Store
 from streams.transport.work import Claim, Work
@@ -52,6 +53,7 @@ class Change(NamedTuple):
 
     work: Work[OwnedPartition]
     arrivals: Arrivals
+    visitors: list[list[str]]  # by slice
     applied: Applied
     views: Views  # those that need a list
     summary_keys: pa.StringArray
@@ -91,7 +93,9 @@ class Owner:
         store: Store,
         outbox: Outbox,
         erasures: Erasures,
+        thread: OneThread,
     ):
+        self.thread = thread
         self.topics: Sequence[str] = (settings.events,)
         self.work_bytes = settings.fetch_bytes // 2
         self.partitions: dict[int, OwnedPartition] = {}
@@ -129,9 +133,9 @@ class Owner:
             ],
             self._erasures,
         )
-        ids, states = arrivals.visitors.ids.to_pylist(), []
-        for claim, (first, end) in zip(claims, pairwise(arrivals.visitor_bounds), strict=True):
-            states += self._store.load(claim.lease, ids[first:end])
+        ids, bounds = arrivals.visitors.ids.to_pylist(), pairwise(arrivals.visitor_bounds)
+        visitors = [ids[first:end] for first, end in bounds]
+        states = self._store.load([(claim.lease, own) for claim, own in zip(claims, visitors, strict=True)])
         applied = self._behaviour.apply(arrivals.batch, arrivals.visitors, states)
 
         users, views, closed = arrivals.batch["user_id"], applied.views, applied.summaries
@@ -145,7 +149,7 @@ class Owner:
             )
             views = views._replace(rows=views.rows[loud[views.rows["row"]]])
             summaries, rows = [summaries[i] for i in np.flatnonzero(loud[rows])], rows[loud[rows]]
-        return Change(work, arrivals, applied, views, users.take(rows), summaries)
+        return Change(work, arrivals, visitors, applied, views, users.take(rows), summaries)
 
     async def deliver(self, change: Change, lists: list[bytes]) -> None:
         keys = change.arrivals.batch["user_id"].take(change.views.rows["row"])
@@ -162,21 +166,19 @@ class Owner:
             waited_ms = max(0, now_ms - since_ms)  # a producer's clock may be ahead
             statistics[f"latency_ms:{LATENCIES_MS[bisect_left(LATENCIES_MS, waited_ms)]}"] += events
             statistics["waited_ms"] += waited_ms * events
-        await asyncio.to_thread(self._store_change, change, statistics, self.clock.now_ms)
+        await self.thread.call(self._store_change, change, statistics, self.clock.now_ms)
 
     def _store_change(self, change: Change, statistics: Counter[str], clock_ms: int) -> None:
         arrivals, applied = change.arrivals, change.applied
-        ids, due_ms = arrivals.visitors.ids.to_pylist(), applied.due_ms.tolist()
-        counts, bounds = outcomes(arrivals, applied.views), pairwise(arrivals.visitor_bounds)
-        for piece, tally, (first, end) in zip(change.work.slices, counts, bounds, strict=True):
-            piece.claim.lease.clock_ms = clock_ms
-            commit = Commit(
-                piece.next_offset,
-                tally,
-                ids[first:end],
-                applied.states[first:end],
-                due_ms[first:end],
-                statistics,
+        due_ms, bounds, commits = applied.due_ms.tolist(), pairwise(arrivals.visitor_bounds), []
+        parts = zip(
+            change.work.slices, outcomes(arrivals, applied.views), change.visitors, bounds, strict=True
+        )
+        for (claim, _, offset), counts, visitors, (first, end) in parts:
+            claim.lease.clock_ms = clock_ms
+            states = applied.states[first:end]
+            commits.append(
+                (claim.lease, Commit(offset, counts, visitors, states, due_ms[first:end], statistics))
             )
-            self._store.commit(piece.claim.lease, commit, self._lifetime)
             statistics = Counter()  # they are of the whole work, and go with its first partition
+        self._store.commit(commits, self._lifetime)

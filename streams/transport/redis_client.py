@@ -127,7 +127,7 @@ def check_rights(settings: StateSettings) -> None:
     """Refuse a user who lacks a command: a script that is denied one stops with half a batch written."""
     key = f"{settings.name}:{{0}}:trial"
     trials: dict[str, list[object]] = {name: [key, *rest.split()] for name, rest in _TRIALS.items()}
-    trials |= {"SCRIPT LOAD": ["return 0"], "EVALSHA": ["0" * 40, 1, key]}
+    trials["EVAL"] = ["return 0", 1, key]
     denied = []
     with closing(connect(settings.redis.get_secret_value(), patience_s=10)) as client:
         for command, arguments in trials.items():

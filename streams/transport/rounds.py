@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
@@ -12,6 +12,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.structs import OffsetAndMetadata
 
 from streams.transport.cluster import REQUEST_TIMEOUT_S, Cluster, Topic
+from streams.transport.fetching import Fetch, fetch, seek
 from streams.transport.progress import Progress
 from streams.transport.work import PASSING_FAULTS, Claim, Reader, Slice, Work, describe_fault
 
@@ -19,9 +20,8 @@ log = logging.getLogger("nextclick")
 
 T = TypeVar("T")
 
-_POLL_S = 0.25
+_IDLE_S = 0.05
 _RETRY_S = 0.5
-_TRIES_FOR_END = 60
 _WARN_EVERY_S = 10.0
 _WORK_DEADLINE_S = 120.0
 _COMMIT_EVERY_S = 1.0
@@ -32,7 +32,7 @@ _CHECK_TOPICS_EVERY_S = 0.1  # less than it takes to delete, create and fill a t
 class Calls(Protocol):
     """Runs a step with the consumer, on the consumer's own thread."""
 
-    def __call__(self, step: Callable[[AIOKafkaConsumer], Awaitable[T]], /) -> Awaitable[T]: ...
+    def __call__(self, step: Callable[[AIOKafkaConsumer], Coroutine[Any, Any, T]], /) -> Awaitable[T]: ...
 
 
 class Rounds:
@@ -62,7 +62,7 @@ class Rounds:
     def lost(self) -> dict[str, int]:
         """Return how many offsets of each topic this worker has found gone."""
         lost = dict.fromkeys(self._readers, 0)
-        for (partition, _), offsets in list(self._losses.items()):  # the consumer's thread adds to it
+        for (partition, _), offsets in self._losses.items():
             lost[partition.topic] += offsets
         return lost
 
@@ -77,10 +77,10 @@ class Rounds:
     async def next(self) -> list[Work[Any]]:
         """Wait for the last round's work, and return the next round's."""
         try:
-            await self._settle()
+            ahead = await self._settle_and_fetch_ahead()
             generation = self._generation
             await self._claim_assigned()
-            slices = await self._fetch()
+            slices = self._take(ahead or await self._fetch())
             await self._check_topics()
             if generation == self._generation and self._assigned:
                 self._works = list(self._as_works([piece for piece in slices if not piece.claim.dropped]))
@@ -169,47 +169,42 @@ class Rounds:
         claims = [
             await self._readers[p.topic].claim(p, self._topics[p.topic], committed.get(p)) for p in wanted
         ]
-
-        async def seek(consumer: AIOKafkaConsumer) -> None:
-            firsts, ends = await consumer.beginning_offsets(wanted), await consumer.end_offsets(wanted)
-            # A new leader's end lags for a moment. Taking that for a loss would apply clicks twice.
-            for _ in range(_TRIES_FOR_END):
-                if all(max(claim.offset, claim.committed) <= ends[claim.partition] for claim in claims):
-                    break
-                await asyncio.sleep(_RETRY_S)
-                ends = await consumer.end_offsets(wanted)
-            for claim in claims:
-                if gone := _keep_within(claim, firsts[claim.partition], ends[claim.partition]):
-                    self._losses[claim.partition, gone.start] = len(gone)
-                consumer.seek(claim.partition, claim.offset)
-
         self._claims.update(zip(wanted, claims, strict=True))
-        await self._call(seek)
+        self._losses |= await self._call(lambda consumer: seek(consumer, claims))
         log.info("reading %d partitions", len(self._claims))
 
-    async def _fetch(self) -> list[Slice[Claim]]:
-        claims = dict(self._claims)
-        if not claims or self._assigned is None:
-            if self._assigned == set():  # there are more workers than partitions
-                self.progress.advanced(0, 0, rebuilding=False)
-            await asyncio.sleep(_POLL_S / 5)
+    async def _settle_and_fetch_ahead(self) -> Fetch | None:
+        """Under a backlog, the next round's records are unpacked while this round's are worked on."""
+        if not (self._works and self._standing[0]):
+            await self._settle()
+            return None
+        # Both must end, or a late fetch would take records from under the next claim's seek.
+        settled, fetched = await asyncio.gather(self._settle(), self._fetch(), return_exceptions=True)
+        if isinstance(settled, BaseException):
+            raise settled
+        if isinstance(fetched, BaseException):
+            raise fetched
+        return fetched
+
+    async def _fetch(self) -> Fetch | None:
+        if (claims := list(self._claims.values())) and self._assigned is not None:
+            return await self._call(lambda consumer: fetch(consumer, claims))
+        if self._assigned == set():  # there are more workers than partitions
+            self.progress.advanced(0, 0, rebuilding=False)
+        await asyncio.sleep(_IDLE_S)
+        return None
+
+    def _take(self, fetched: Fetch | None) -> list[Slice[Claim]]:
+        """Return the slices that hold records. No earlier work may be running."""
+        if fetched is None:
             return []
-
-        async def poll(consumer: AIOKafkaConsumer) -> tuple[list[Slice[Claim]], float, int]:
-            records = await consumer.getmany(*claims, timeout_ms=_POLL_S * 1000)
-            slices = [
-                Slice(claim, records.get(p, ()), await consumer.position(p)) for p, claim in claims.items()
-            ]
-            return slices, *_standing(consumer, slices)
-
-        slices, silence_s, lag = await self._call(poll)
-        self._standing = lag, silence_s
-        if not lag and not any(piece.records for piece in slices):
+        self._standing = fetched.lag, fetched.silence_s
+        if not fetched.lag and not any(piece.records for piece in fetched.slices):
             self._note_progress()
-        for claim, records, next_offset in slices:
+        for claim, records, next_offset in fetched.slices:
             if not records and not claim.dropped:
                 claim.offset = next_offset  # past transaction markers and aborted records
-        return [piece for piece in slices if piece.records]
+        return [piece for piece in fetched.slices if piece.records]
 
     def _note_progress(self) -> None:
         """Progress is work that ended well, or the word that there is none. A fetch alone may be a retry."""
@@ -234,29 +229,3 @@ class Rounds:
 
 def _estimate_bytes(records: Sequence[ConsumerRecord]) -> int:
     return len(records) * len(records[len(records) // 2].value or b"")
-
-
-def _standing(consumer: AIOKafkaConsumer, slices: Sequence[Slice[Claim]]) -> tuple[float, int]:
-    """Return the longest that a partition's broker has been silent, and how many records wait unread."""
-    heard_ms = min(consumer.last_poll_timestamp(piece.claim.partition) or 0 for piece in slices)
-    ends = ((consumer.last_stable_offset(piece.claim.partition) or 0, piece.next_offset) for piece in slices)
-    return time.time() - heard_ms / 1000, sum(max(0, end - offset) for end, offset in ends)
-
-
-def _keep_within(claim: Claim, first: int, end: int) -> range:
-    """Move a claim's offset to what the partition still holds, and return the offsets that are lost."""
-    (topic, number), gone = claim.partition, range(0)
-    if 0 <= (read_until := max(claim.read_until, claim.committed)) < first:
-        gone = range(read_until, first)
-        log.error(
-            "LOST: offsets %d to %d of %s partition %d were deleted unread; raise its retention",
-            *(read_until, first - 1, topic, number),
-        )
-    elif claim.rebuilding and claim.offset < first:
-        log.warning("%s partition %d starts at offset %d: older events are not rebuilt", topic, number, first)
-    if (reached := max(claim.offset, claim.committed)) > end:
-        gone = range(end, reached)
-        log.error("LOST: Kafka has cut %s partition %d back to offset %d; reading on", topic, number, end)
-        claim.rewound(end)
-    claim.offset = max(claim.offset, first)
-    return gone

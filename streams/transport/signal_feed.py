@@ -3,22 +3,22 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
 from weakref import WeakSet
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
+from streams.kernels import Ints
+from streams.sampling import TouchSampler
 from streams.settings import TransportSettings
-from streams.signal_formats import copy_tables, learn_record, pack_tables, restore_tables
+from streams.signal_formats import copy_tables, learn_record, pack_tables, pack_touches, restore_tables
 from streams.signals import new_signals
+from streams.touches import Touches
 from streams.transport.cluster import REQUEST_TIMEOUT_S, Cluster, Topic, client_options, consuming
+from streams.transport.one_thread import OneThread
 from streams.transport.outbox import Outbox
 from streams.transport.snapshots import read_snapshot, write_snapshot
 from streams.transport.work import Claim
-
-T = TypeVar("T")
 
 
 class SignalFeed:
@@ -27,11 +27,12 @@ class SignalFeed:
     def __init__(self, settings: TransportSettings, events: Topic, outbox: Outbox) -> None:
         self.signals = new_signals(events.partitions)
         self.layout = str(events)
+        self.thread = OneThread("ranking")  # the only one that uses the signals
         self._settings = settings
         self._outbox = outbox
         self._partition = TopicPartition(settings.signals, 0)
+        self._sampler = TouchSampler(events.partitions)
         self._sender = secrets.token_bytes(8)
-        self._thread = ThreadPoolExecutor(1, "signals")
         self._caught_up_for: WeakSet[Claim] = WeakSet()
         self._reading = asyncio.Lock()
         self._position = self._snapshot_touches = 0
@@ -40,13 +41,6 @@ class SignalFeed:
     @property
     def touches(self) -> int:
         return int(self.signals.state[0]["touches"])
-
-    async def call(self, job: Callable[..., T], *arguments: Any) -> T:
-        """Run a job on the one thread that uses the signals."""
-        return await asyncio.get_running_loop().run_in_executor(self._thread, job, *arguments)
-
-    def call_and_wait(self, job: Callable[..., T], *arguments: Any) -> T:
-        return self._thread.submit(job, *arguments).result()
 
     @asynccontextmanager
     async def restored(self, cluster: Cluster) -> AsyncIterator[None]:
@@ -73,7 +67,7 @@ class SignalFeed:
         async with self._reading:
             records = (await self._consumer.getmany(timeout_ms=100)).get(self._partition, ())
             if others := [record.value for record in records if record.key != self._sender]:
-                await self.call(self._learn, others)
+                await self.thread.call(self._learn, others)
             self._position = await self._consumer.position(self._partition)
 
     def _learn(self, values: Sequence[bytes]) -> None:
@@ -101,6 +95,11 @@ class SignalFeed:
             await self._catch_up()
             self._caught_up_for.update(new)
 
+    def records_of(self, touches: Touches, partitions: Ints) -> list[bytes]:
+        """Return what to broadcast of touches that have just been learned."""
+        chosen = self._sampler.choose(touches, partitions, int(self.signals.state[0]["clock_ms"]))
+        return list(pack_touches(touches, partitions, chosen, self.layout))
+
     async def broadcast(self, records: Sequence[bytes]) -> None:
         if records:
             await self._outbox.send(
@@ -110,6 +109,6 @@ class SignalFeed:
     async def snapshot(self) -> None:
         if (touches := self.touches) > self._snapshot_touches:
             position = self._position  # first: what the tables hold beyond it is dropped by their marks
-            snapshot = await asyncio.to_thread(pack_tables, await self.call(copy_tables, self.signals))
+            snapshot = await asyncio.to_thread(pack_tables, await self.thread.call(copy_tables, self.signals))
             await write_snapshot(self._outbox, self._settings.snapshots, self.layout, snapshot, position)
             self._snapshot_touches = touches

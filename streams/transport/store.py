@@ -11,7 +11,7 @@ The keys of a partition share a hash tag, so one script can write them all on a 
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -25,46 +25,12 @@ from streams.packing import INDEX_BITS, Marks, Source
 from streams.partitioning import partitions_of
 from streams.settings import StateSettings
 from streams.texts import texts_of
+from streams.transport import store_scripts
 from streams.transport.cluster import Topic
 from streams.transport.redis_client import connect
 
 STORE_FORMAT = 1
 _COUNT, _STATISTIC = "count:", "statistic:"
-
-_CLAIM = """
-local format, layout, offset = unpack(redis.call('HMGET', KEYS[2], 'format', 'layout', 'offset'))
-if not format then
-    redis.call('HSET', KEYS[2], 'format', ARGV[2], 'layout', ARGV[3], 'offset', 0)
-end
-redis.call('SET', KEYS[1], ARGV[1] .. ':' .. (offset or 0))
-return redis.call('HMGET', KEYS[2], 'offset', 'marks', 'clock')
-"""
-
-# Redis refuses a script's first write when it is out of memory, and none after it: all or nothing.
-_COMMIT = """
-if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
-redis.call('SET', KEYS[1], ARGV[2])
-redis.call('HSET', KEYS[2], 'offset', ARGV[3], 'marks', ARGV[4], 'clock', ARGV[5])
-for field, count in pairs(cmsgpack.unpack(ARGV[6])) do redis.call('HINCRBY', KEYS[2], field, count) end
-local ttl, id_at, visitors = ARGV[7], #KEYS[3], #KEYS - 3
-for first = 1, visitors, 1000 do
-    local due, n, settled, m = {}, 0, {}, 0
-    for i = first, math.min(first + 999, visitors) do
-        local key, state, due_ms = KEYS[3 + i], ARGV[7 + i], ARGV[7 + visitors + i]
-        if state ~= '' then redis.call('SET', key, state, 'EX', ttl) else redis.call('DEL', key) end
-        if due_ms == '-1' then
-            m = m + 1
-            settled[m] = key:sub(id_at)
-        else
-            n = n + 2
-            due[n - 1], due[n] = due_ms, key:sub(id_at)
-        end
-    end
-    if n > 0 then redis.call('ZADD', KEYS[3], unpack(due)) end
-    if m > 0 then redis.call('ZREM', KEYS[3], unpack(settled)) end
-end
-return 1
-"""
 
 
 class FencedError(Exception):
@@ -127,8 +93,6 @@ class Store:
         self._name = settings.name
         self._redis = connect(settings.redis.get_secret_value(), patience_s)
         self._clustered = isinstance(self._redis, redis.RedisCluster)
-        self._claim = self._redis.register_script(_CLAIM)
-        self._commit = self._redis.register_script(_COMMIT)
         self._written, self._writing = Totals(Counter(), Counter()), threading.Lock()
 
     def _key(self, partition: int, name: str) -> str:
@@ -137,6 +101,24 @@ class Store:
     def _visitor_keys(self, partition: int, visitors: Sequence[str]) -> list[str]:
         prefix = self._key(partition, "v:")
         return [prefix + visitor for visitor in visitors]
+
+    def _script(self, script: str, partition: int, visitors: Sequence[str] = ()) -> list[Any]:
+        """Return the start of a command that runs a script. Sent whole, it is never missing."""
+        keys = [self._key(partition, name) for name in ("fence", "ledger", "due")]
+        return ["EVAL", script, len(keys) + len(visitors), *keys, *self._visitor_keys(partition, visitors)]
+
+    def _run_all(self, commands: Iterable[Sequence[Any]]) -> list[Any]:
+        """Take one round trip. An error stands in its answer's place: raised, it would quote ids."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        return list(pipeline.execute(raise_on_error=False))
+
+    def _answers(self, commands: Iterable[Sequence[Any]]) -> list[Any]:
+        for error in (answers := self._run_all(commands)):
+            if isinstance(error, Exception):
+                raise error
+        return answers
 
     def layout(self, partition: int = 0) -> Topic | None:
         """Return the events topic's layout that the partition's states were built from."""
@@ -148,8 +130,8 @@ class Store:
     def claim(self, partition: int, layout: Topic) -> Lease:
         """Take the partition over from whoever had it."""
         token = secrets.token_hex(8)
-        keys = [self._key(partition, "fence"), self._key(partition, "ledger")]
-        offset, marks, clock = self._claim(keys, [token, STORE_FORMAT, str(layout)])
+        command = [*self._script(store_scripts.CLAIM, partition), token, STORE_FORMAT, str(layout)]
+        offset, marks, clock = self._redis.execute_command(*command)
         return Lease(partition, token, int(offset), _marks(marks), int(clock or 0))
 
     def read_until(self, source: Source) -> int:
@@ -158,46 +140,61 @@ class Store:
         highest = max(_marks(self._redis.hget(key, "marks")).get(source, -1) for key in ledgers)
         return (highest >> INDEX_BITS) + 1 if highest >= 0 else -1
 
-    def load(self, lease: Lease, visitors: Sequence[str]) -> list[bytes]:
-        """Return the states as of the lease's offset. A fenced owner must not even read: it would publish
-        lists that count a batch twice."""
-        keys = self._visitor_keys(lease.partition, visitors)
-        fence, *states = self._redis.execute_command("MGET", self._key(lease.partition, "fence"), *keys)
-        if fence != lease.fence:
-            raise FencedError(lease.partition)
-        return [state or b"" for state in states]
+    def load(self, wanted: Sequence[tuple[Lease, Sequence[str]]]) -> list[bytes]:
+        """Return the visitors' states as of their leases' offsets.
 
-    def commit(self, lease: Lease, change: Commit, keep_for: timedelta) -> None:
-        """Write the change and the lease's marks and clock, and move the lease on."""
-        keys = [self._key(lease.partition, name) for name in ("fence", "ledger", "due")]
+        A fenced owner must not even read: it would publish lists that count a batch twice.
+        """
+        answers = self._answers(
+            ["MGET", self._key(lease.partition, "fence"), *self._visitor_keys(lease.partition, visitors)]
+            for lease, visitors in wanted
+        )
+        for (lease, _), answer in zip(wanted, answers, strict=True):
+            if answer[0] != lease.fence:
+                raise FencedError(lease.partition)
+        return [state or b"" for answer in answers for state in answer[1:]]
+
+    def _commit_command(self, lease: Lease, change: Commit, keep_for: timedelta) -> list[Any]:
         counts = {_COUNT + name: count for name, count in change.counts.items() if count}
         counts |= {_STATISTIC + name: count for name, count in change.statistics.items() if count}
-        head = [lease.fence, f"{lease.token}:{change.offset}", change.offset]
-        head += [msgspec.msgpack.encode(list(lease.marks.items())), lease.clock_ms]
-        head += [msgspec.msgpack.encode(counts), int(keep_for.total_seconds())]
-        keys += self._visitor_keys(lease.partition, change.visitors)
-        if not self._commit(keys, [*head, *change.states, *change.due_ms]):
-            raise FencedError(lease.partition)
-        lease.offset = change.offset
+        return [
+            *self._script(store_scripts.COMMIT, lease.partition, change.visitors),
+            *(lease.fence, f"{lease.token}:{change.offset}", change.offset),
+            *(msgspec.msgpack.encode(list(lease.marks.items())), lease.clock_ms),
+            *(msgspec.msgpack.encode(counts), int(keep_for.total_seconds())),
+            *change.states,
+            *change.due_ms,
+        ]
+
+    def commit(self, changes: Sequence[tuple[Lease, Commit]], keep_for: timedelta) -> None:
+        """Write each change with its lease's marks and clock, and move the lease on. Each stands alone."""
+        answers, failure = self._run_all(self._commit_command(*pair, keep_for) for pair in changes), None
         with self._writing:
-            self._written.counts.update(change.counts)
-            self._written.statistics.update(change.statistics)
+            for (lease, change), answer in zip(changes, answers, strict=True):
+                if answer == 1:
+                    lease.offset = change.offset
+                    self._written.counts.update(change.counts)
+                    self._written.statistics.update(change.statistics)
+                else:
+                    failure = answer or FencedError(lease.partition)
+        if failure:
+            raise failure
 
     def written(self) -> Totals:
         """Return what was committed through this object. It does not ask Redis."""
         with self._writing:
             return Totals(self._written.counts.copy(), self._written.statistics.copy())
 
-    def due(self, lease: Lease, until_ms: int, limit: int) -> list[tuple[bytes, int]]:
-        """Return visitors with a session to close by `until_ms`, each with the time it fell due."""
-        key = self._key(lease.partition, "due")
-        owner, _, _ = (self._redis.get(self._key(lease.partition, "fence")) or b"").partition(b":")
-        if owner.decode() != lease.token:
-            raise FencedError(lease.partition)
-        if lease.clock_ms:  # requests are judged by it, also while no click comes
-            self._redis.hset(self._key(lease.partition, "ledger"), "clock", lease.clock_ms)
-        found = self._redis.zrangebyscore(key, 0, until_ms, 0, limit, withscores=True)
-        return [(visitor, int(due_ms)) for visitor, due_ms in found]
+    def due(self, leases: Sequence[Lease], until_ms: int, limit: int) -> list[dict[bytes, int]]:
+        """Return each partition's visitors with a session to close by `until_ms`, and when it fell due."""
+        answers = self._answers(
+            [*self._script(store_scripts.DUE, lease.partition), lease.token, lease.clock_ms, until_ms, limit]
+            for lease in leases
+        )
+        for lease, answer in zip(leases, answers, strict=True):
+            if answer is None:
+                raise FencedError(lease.partition)
+        return [dict(zip(found[::2], map(int, map(float, found[1::2])), strict=True)) for found in answers]
 
     def _partitions(self) -> int:
         layout = self.layout()
@@ -224,10 +221,7 @@ class Store:
         self._redis.zrem(self._key(partition, "due"), visitor)
 
     def _ask_each(self, command: str, name: str, partitions: int, *arguments: str) -> list[Any]:
-        pipeline = self._redis.pipeline(transaction=False)
-        for partition in range(partitions):
-            pipeline.execute_command(command, self._key(partition, name), *arguments)
-        return list(pipeline.execute())
+        return self._answers([command, self._key(p, name), *arguments] for p in range(partitions))
 
     def clocks_ms(self, partitions: int) -> list[int]:
         return [int(clock or 0) for clock in self._ask_each("HGET", "ledger", partitions, "clock")]

@@ -1,7 +1,7 @@
 """Closing idle sessions. The decision is written to the events topic, so that a replay decides the same."""
 
-import asyncio
 import time
+from collections.abc import Sequence
 
 from streams.events import Kind
 from streams.packing import order_rows, pack
@@ -32,27 +32,36 @@ class Ticker:
         before, self._ticked_at = self._ticked_at, time.monotonic()
         if self._rounds.progress.caught_up:
             self._owner.clock.advance(round(min(self._ticked_at - before, 2 * TICK_EVERY_S) * 1000))
+        claims = [
+            claim
+            for claim in self._owner.partitions.values()
+            if not claim.dropped and claim.offset >= max(claim.silent_until, claim.ticked_until)
+        ]
         try:
-            for claim in list(self._owner.partitions.values()):
-                if not claim.dropped and claim.offset >= max(claim.silent_until, claim.ticked_until):
-                    await self._tick(claim)
+            await self._tick(claims)
         except Exception as error:
             await self._rounds.report(error)
 
-    async def _tick(self, claim: OwnedPartition) -> None:
-        clock = self._owner.clock
-        now_ms = claim.lease.clock_ms = clock.now_ms
+    async def _tick(self, claims: Sequence[OwnedPartition]) -> None:
+        clock, leases = self._owner.clock, [claim.lease for claim in claims]
+        now_ms = clock.now_ms
+        for lease in leases:
+            lease.clock_ms = now_ms
         # When a log has ended, its last visitors may lie days ahead of the median.
         until_ms = END_OF_TIME if clock.quiet_ms > self._gap_ms else now_ms
         try:
-            due = await asyncio.to_thread(self._store.due, claim.lease, until_ms, _MOST_VISITORS)
+            found = await self._owner.thread.call(self._store.due, leases, until_ms, _MOST_VISITORS)
         except Exception:
-            claim.dropped = True  # an idle worker, too, must notice that Redis has gone or gone back
+            for claim in claims:  # an idle worker, too, must notice that Redis has gone or gone back
+                claim.dropped = True
             raise
-        if due:
-            rows = order_rows(
-                Kind.TICK, [visitor for visitor, _ in due], [max(now_ms, due_ms) for _, due_ms in due]
+        ticks = {
+            lease.partition: pack(
+                order_rows(Kind.TICK, list(due), [max(now_ms, ms) for ms in due.values()]), []
             )
-            topic, number = claim.partition
-            offsets = await self._outbox.send_values(topic, {number: pack(rows, [])})
-            claim.ticked_until = offsets[number]
+            for lease, due in zip(leases, found, strict=True)
+            if due
+        }
+        ends = await self._outbox.send_values(self._owner.topics[0], ticks) if ticks else {}
+        for claim in claims:
+            claim.ticked_until = ends.get(claim.lease.partition, claim.ticked_until)

@@ -18,7 +18,9 @@ TYPES = blank_model().parameters.feedback
 def records_of(log, first_seq=0):
     (views,) = views_of(log)
     touches = touches_of(views, np.arange(len(log)) + first_seq, TYPES)
-    return list(pack_touches(touches, np.zeros(len(views.rows), np.int32), "layout"))
+    return list(
+        pack_touches(touches, np.zeros(len(views.rows), np.int32), touches.rows["weight"] > 0, "layout")
+    )
 
 
 def learned(*records, signals=None):
