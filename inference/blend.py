@@ -3,7 +3,6 @@
 import numpy as np
 
 from inference import shortlist as short
-from inference.factors import intent_logit
 from inference.features import MODEL_SOURCES
 from inference.model import USUAL_RETURN_SHARE, Candidates, Habits, Parameters
 from inference.shortlist import Shortlist
@@ -64,7 +63,9 @@ def gather(
 
 
 @step
-def model_probabilities(model: Parameters, visitor: Visitor, shortlist: Shortlist, sources: Floats) -> None:
+def model_probabilities(
+    model: Parameters, vocabulary: Vocabulary, visitor: Visitor, shortlist: Shortlist, sources: Floats
+) -> None:
     """Fill a row for each of MODEL_SOURCES. The factor models' are softmaxes over the shortlist."""
     size = shortlist.size[0]
     any_known = False
@@ -75,11 +76,11 @@ def model_probabilities(model: Parameters, visitor: Visitor, shortlist: Shortlis
             sources[_INTENT, place] = sources[_TASTE, place] = _NEVER
             sources[_HMM, place] = sources[_POPULAR, place] = 0
             continue
-        any_known = True
-        sources[_INTENT, place] = intent_logit(model.intent, visitor.intent, item)
+        any_known, card = True, vocabulary.cards[item]
+        sources[_INTENT, place] = dot(visitor.intent, model.intent.targets[item]) + card.bias
         sources[_TASTE, place] = dot(visitor.taste, model.taste.items[item]) * TASTE_SHARPNESS
         sources[_HMM, place] = dot(visitor.forecast, model.hmm.emissions[item])
-        sources[_POPULAR, place] = model.candidates.popularity[item]
+        sources[_POPULAR, place] = card.popularity
     _to_probabilities(sources[_INTENT, :size], visitor.intent, any_known)
     _to_probabilities(sources[_TASTE, :size], visitor.taste, any_known)
 

@@ -15,6 +15,7 @@ from streams.texts import keys_of, read_only, texts_of
 
 _PIECE_ITEMS = 10_000
 MOST_WORDS = 24  # of a title
+_words = re.compile(r"\w+").findall
 
 # An item's terms are `terms[terms_at : terms_at + term_count]`: EVERYTHING, its categories, tags and words.
 # Its id is at `text[text_at]`, followed by its record as JSON.
@@ -49,8 +50,8 @@ def _folded(text: str) -> str:
 
 def words_of(text: str) -> list[str]:
     """Return a title's or a query's terms. A final s is dropped, so that most plurals match."""
-    words = (word.removesuffix("s") if len(word) > 3 else word for word in re.findall(r"\w+", _folded(text)))
-    return ["w" + word for word in dict.fromkeys(words)][:MOST_WORDS]
+    words = ["w" + (word.removesuffix("s") if len(word) > 3 else word) for word in _words(_folded(text))]
+    return list(dict.fromkeys(words))[:MOST_WORDS]
 
 
 def category_term(category: str) -> str:
@@ -58,7 +59,7 @@ def category_term(category: str) -> str:
 
 
 def _terms_of(item: CatalogItem) -> list[str]:
-    tags = ("t" + _folded(tag) for tag in item.tags)
+    tags = ["t" + _folded(tag) for tag in item.tags]
     return ["*", *map(category_term, item.categories), *tags, *words_of(item.title)]
 
 

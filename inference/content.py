@@ -6,9 +6,10 @@ from inference import features as f
 from inference.asks import Asks
 from inference.catalog import has_term, items_with, newest_link, row_at
 from inference.live import Scene
-from inference.rules import Verdicts, admits, leader_key, offer
+from inference.rules import NEW_LINKS, NEW_TERMS, Verdicts, admits, leader_key, offer
 from streams.kernels import Longs, Record, step
-from streams.lookup import find
+from streams.lookup import ABSENT, expect, find
+from streams.prefetch import prefetch
 from streams.signals import NO_SLOT, SLOW, slot_of
 from streams.texts import NO_KEY
 from streams.views import Views
@@ -16,7 +17,7 @@ from streams.views import Views
 MATCHES = 40  # nominated for a search
 MATCH_LINKS = 1000  # of the rarest word's items, looked through for them
 STEERING_RANKS = 400  # of trending and of popular items, looked through for the chosen categories
-NEW_TERMS, NEW_LINKS, NEW_PRODUCTS = 10, 6, 4  # terms of the current item; newest items of each; nominated
+NEW_PRODUCTS = 4  # nominated
 NEW_TOUCHES = 20  # a product with more stands on its own signals
 LEAST_LIKENESS = 0.2
 
@@ -72,7 +73,7 @@ def add_chosen(scene: Scene, verdicts: Verdicts, asks: Asks, ask: Record) -> Non
             if source == 0 and rank < len(leaders):
                 row = find(shelves.item_lookup, leader_key(scene, leaders[rank]))
             elif source == 1 and rank < len(popular):
-                row = find(shelves.item_lookup, scene.vocabulary.keys[popular[rank]])
+                row = find(shelves.item_lookup, scene.vocabulary.cards[popular[rank]].key)
             elif source == 2 and link >= 0:
                 row, link = row_at(shelves, link), shelves.older[link]
             if row >= 0 and has_term(shelves, shelves.items[row], category):
@@ -93,6 +94,27 @@ def _is_new(scene: Scene, key: int) -> bool:
 
 
 @step
+def _find_newest(scene: Scene, terms: Longs, out: Longs) -> None:
+    """Fill `out` with the rows of each term's newest items. The chains go in step, so their waits overlap."""
+    shelves = scene.shelves
+    for term in terms:
+        expect(shelves.term_lookup, term)
+    for number in range(len(terms)):
+        out[number, 0] = newest_link(shelves, terms[number])
+    for depth in range(NEW_LINKS):
+        for number in range(len(terms)):
+            link = out[number, depth]
+            out[number, depth + 1] = shelves.older[link] if link >= 0 else ABSENT
+            prefetch(shelves.items, shelves.owners[max(link, 0)])
+    for number in range(len(terms)):
+        for depth in range(NEW_LINKS):
+            out[number, depth] = row = (
+                row_at(shelves, out[number, depth]) if out[number, depth] >= 0 else ABSENT
+            )
+            expect(scene.vocabulary.items, shelves.items[max(row, 0)].key)
+
+
+@step
 def add_new_products(scene: Scene, verdicts: Verdicts, views: Views, view: Record, ask: Record) -> None:
     """Nominate products that hardly anyone has clicked, if they share enough of the current item's terms.
 
@@ -104,12 +126,11 @@ def add_new_products(scene: Scene, verdicts: Verdicts, views: Views, view: Recor
         return
     current, taken = shelves.items[own], 0
     terms = shelves.terms[current.terms_at + 1 : current.terms_at + min(current.term_count, NEW_TERMS + 1)]
-    for term in terms:
-        link = newest_link(shelves, term)
-        for _ in range(NEW_LINKS):
-            if link < 0 or taken == NEW_PRODUCTS:
-                break
-            row, link = row_at(shelves, link), shelves.older[link]
+    _find_newest(scene, terms, verdicts.newest)
+    for number in range(len(terms)):
+        for row in verdicts.newest[number, :NEW_LINKS]:
+            if taken == NEW_PRODUCTS:
+                return
             if (
                 row < 0
                 or row == own

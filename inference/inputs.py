@@ -9,7 +9,7 @@ from inference.network import padded
 from inference.shortlist import place_of
 from inference.vectors import dot, rough_log2
 from streams.kernels import Floats, Record, step, vector_step
-from streams.signals import FAST, NO_SLOT, SLOW, TRENDS, slot_of
+from streams.signals import FAST, NO_SLOT, SLOW, TRENDS
 from streams.texts import NO_KEY
 from streams.touches import weight_of
 from streams.views import Views
@@ -22,8 +22,6 @@ def add_live_values(scene: Scene) -> None:
     signals, shortlist, values, probe = scene.signals, scene.shortlist, scene.values, scene.online.probe
     state, factors = signals.state[0], len(scene.visitor.intent)
     for place in range(shortlist.size[0]):
-        if shortlist.slots[place] == NO_SLOT:
-            shortlist.slots[place] = slot_of(signals, shortlist.keys[place])
         slot = np.int64(shortlist.slots[place])
         if slot == NO_SLOT:
             continue

@@ -14,6 +14,7 @@ from numba.extending import intrinsic
 import streams.kernels  # noqa: F401 - a change here must renew the kernel cache
 
 WIDE, NARROW = 32, 8  # lanes
+TALL = 4  # rows
 
 Typed = tuple[Any, Callable[..., Any]] | None
 
@@ -37,31 +38,40 @@ def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
     )
 
 
-def _column_weigher(width: int) -> Any:
+def _column_weigher(width: int, height: int) -> Any:
     lanes = ir.VectorType(ir.FloatType(), width)
 
-    def weigh_columns(_: Any, out: Any, vector: Any, matrix: Any, first: Any) -> Typed:
-        """out[first : first + width] = vector (n,) · matrix (n or more, m)[:, first : first + width]."""
+    def weigh_columns(_: Any, out: Any, vectors: Any, matrix: Any, first: Any) -> Typed:
+        """out[h, first : first + width] = vectors[h] (n,) · matrix (n or more, m)[:, first : first + width].
+
+        h runs over `height` rows, which share each load. With one, `out` and `vectors` are that row.
+        """
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             kinds, first = signature.args, arguments[3]
-            out, vector, matrix = (
+            out, vectors, matrix = (
                 context.make_array(kinds[i])(context, builder, arguments[i]) for i in range(3)
             )
-            total = cgutils.alloca_once_value(builder, ir.Constant(lanes, None))
-            with cgutils.for_range(builder, vector.nitems) as loop:
-                weight = builder.load(
-                    cgutils.get_item_pointer(context, builder, kinds[1], vector, [loop.index])
-                )
-                weights = builder.insert_element(ir.Constant(lanes, None), weight, ir.IntType(32)(0))
+            totals = [cgutils.alloca_once_value(builder, ir.Constant(lanes, None)) for _ in range(height)]
+            with cgutils.for_range(builder, builder.extract_value(vectors.shape, kinds[1].ndim - 1)) as loop:
                 at = builder.add(builder.mul(loop.index, builder.extract_value(matrix.shape, 1)), first)
                 row = builder.load(_lanes_at(builder, matrix, at, lanes), align=4)
-                _add_product(builder, total, _shuffled(builder, weights, [0] * width), row)
-            builder.store(builder.load(total), _lanes_at(builder, out, first, lanes), align=4)
+                for h, total in enumerate(totals):
+                    index = [first.type(h), loop.index][-kinds[1].ndim :]
+                    weight = builder.load(
+                        cgutils.get_item_pointer(context, builder, kinds[1], vectors, index)
+                    )
+                    weights = builder.insert_element(ir.Constant(lanes, None), weight, ir.IntType(32)(0))
+                    _add_product(builder, total, _shuffled(builder, weights, [0] * width), row)
+            for h, total in enumerate(totals):
+                start = builder.mul(first.type(h), builder.extract_value(out.shape, kinds[0].ndim - 1))
+                builder.store(
+                    builder.load(total), _lanes_at(builder, out, builder.add(start, first), lanes), align=4
+                )
             return context.get_dummy_value()
 
-        fits = _contiguous(out, matrix) and vector.dtype == types.float32
-        return (types.none(out, vector, matrix, types.int64), generate) if fits else None
+        fits = _contiguous(out, matrix) and vectors.dtype == types.float32
+        return (types.none(out, vectors, matrix, types.int64), generate) if fits else None
 
     return intrinsic(weigh_columns)
 
@@ -86,5 +96,6 @@ def _dot_blocks(_: Any, a: Any, b: Any, blocks: Any) -> Typed:
     return (types.float32(a, b, types.int64), generate) if _contiguous(a, b) else None
 
 
-weigh_wide, weigh_narrow = _column_weigher(WIDE), _column_weigher(NARROW)
+weigh_wide, weigh_narrow = _column_weigher(WIDE, 1), _column_weigher(NARROW, 1)
+weigh_tall = _column_weigher(WIDE, TALL)
 dot_blocks = intrinsic(_dot_blocks)

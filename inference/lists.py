@@ -12,6 +12,7 @@ from streams.behaviour_json import TypeCounts, put_session, put_window, type_cou
 from streams.events import EventBatch
 from streams.json_text import Documents, put, put_count, put_fraction, put_json, put_string, put_text
 from streams.kernels import Bytes, Ints, Longs, kernel, step
+from streams.prefetch import prefetch
 from streams.texts import Texts, texts_of
 from streams.views import Views
 
@@ -42,7 +43,7 @@ def log_origins(batch: EventBatch, seq: Longs) -> Origins:
     return _origins(batch, seq, np.empty(0, np.int32), [])
 
 
-_REASON_TEXTS = texts_of([b',"reason":%b' % msgspec.json.encode(reason) for reason in REASONS])
+REASON_TEXTS = texts_of([b',"reason":%b' % msgspec.json.encode(reason) for reason in REASONS])
 
 
 @step
@@ -57,7 +58,11 @@ def _put_origin(out: Bytes, at: int, origins: Origins, row: int) -> int:
 
 
 @step
-def _put_items(out: Bytes, at: int, views: Views, lists: Lists, number: int, reasons: Texts) -> int:
+def put_items(out: Bytes, at: int, views: Views, lists: Lists, number: int, reasons: Texts) -> int:
+    for rank in range(lists.sizes[number]):
+        prefetch(
+            lists.item_ids.data, lists.names[number, rank, 1] * (lists.names[number, rank, 0] == IN_MODEL)
+        )
     at = put(out, at, b"[")
     for rank in range(lists.sizes[number]):
         at = put(out, at, b',{"item_id":') if rank else put(out, at, b'{"item_id":')
@@ -99,7 +104,7 @@ def _write(
         at = _put_origin(out, at, origins, view.row)
         at = put_session(out, put(out, at, b',"session":'), view)
         at = put_window(out, put(out, at, b',"window":'), views, view, table)
-        at = _put_items(out, put(out, at, b',"items":'), views, lists, number, reasons)
+        at = put_items(out, put(out, at, b',"items":'), views, lists, number, reasons)
         at = documents.offsets[number + 1] = put(out, at, b"}")
 
 
@@ -113,5 +118,5 @@ class ListWriter:
         """Return one document for each view."""
         return self._documents.render(
             len(views.rows),
-            lambda out: _write(views, lists, origins, self._model, _REASON_TEXTS, self._table, out),
+            lambda out: _write(views, lists, origins, self._model, REASON_TEXTS, self._table, out),
         )

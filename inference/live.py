@@ -9,11 +9,12 @@ from inference import shortlist as short
 from inference.catalog import Shelves
 from inference.model import Parameters
 from inference.online import PORTRAYED_EVENTS, Online, leading_interest, number_of, portray
-from inference.shortlist import ABSENT, Shortlist, place_of
+from inference.shortlist import ABSENT, Shortlist
 from inference.visitor import Visitor, Vocabulary
 from streams.kernels import Floats, Ints, Record, step
 from streams.lookup import Lookup
-from streams.signals import FAST, NO_SLOT, SLOT_MASK, SLOW, TRENDS, Signals, has_text, slot_of
+from streams.prefetch import prefetch
+from streams.signals import FAST, NO_SLOT, SLOT_MASK, SLOW, TRENDS, Signals, expect_slot, has_text, slot_of
 from streams.touches import latest_query
 from streams.views import Views
 
@@ -61,6 +62,7 @@ def follow(scene: Scene, views: Views, view: Record, clicked: int) -> None:
         if age <= view.end - view.start:
             slots[-age] = slot = slot_of(scene.signals, views.events[views.kept[view.end - age]].item)
             if slot != NO_SLOT:
+                prefetch(scene.online.portraits, slot)
                 number_in_model(scene, slot)
     if clicked != NO_SLOT:
         number_in_model(scene, clicked)
@@ -68,17 +70,34 @@ def follow(scene: Scene, views: Views, view: Record, clicked: int) -> None:
 
 
 @step
+def _expect_rows(scene: Scene, place: int) -> None:
+    """Start loading what scoring will read of an item."""
+    item, slot, model = scene.shortlist.items[place], scene.shortlist.slots[place], scene.model
+    if item >= 0:
+        prefetch(model.intent.targets, item)
+        prefetch(model.taste.items, item)
+        prefetch(model.hmm.emissions, item)
+        prefetch(scene.vocabulary.cards, item)
+    if slot != NO_SLOT:
+        prefetch(scene.online.portraits, slot)
+
+
+@step
 def _place(scene: Scene, ref: int, nominate: bool) -> int:
     """Return the place of a live item, which is added if nominated and fit to show; or a negative number."""
+    place = short.place_of_ref(scene.shortlist, ref)
+    if place >= 0 or not nominate:
+        return place
     slot = ref & SLOT_MASK
     item = scene.signals.items[slot]
     if item.ref != ref or not ref:
         return ABSENT
-    place = place_of(scene.shortlist, item.key)
-    if place == ABSENT and nominate:
-        number = number_in_model(scene, slot)
-        if number >= 0 or (item.confirmed and has_text(scene.signals, item)):
-            return short.add(scene.shortlist, item.key, number, slot, -1)
+    number = number_in_model(scene, slot)
+    if number >= 0 or (item.confirmed and has_text(scene.signals, item)):
+        place = short.add(scene.shortlist, item.key, number, slot, -1)
+    if place >= 0:
+        short.link(scene.shortlist, place, ref)
+        _expect_rows(scene, place)
     return place
 
 
@@ -134,7 +153,7 @@ def add_trending(scene: Scene) -> None:
 
 @step
 def gather(scene: Scene, views: Views, view: Record) -> None:
-    """Nominate the visitor's own items and the model's."""
+    """Nominate the visitor's own items and the model's, and find them among the signals."""
     shortlist, vocabulary, visitor = scene.shortlist, scene.vocabulary, scene.visitor
     candidates, heard = scene.model.candidates, scene.model.network.heard
     if heard[_RECENT]:
@@ -145,3 +164,10 @@ def gather(scene: Scene, views: Views, view: Record) -> None:
     if heard[_HMM]:
         short.add_state_items(shortlist, vocabulary, candidates.state_items, visitor.forecast, STATE_ITEMS)
     short.add_known(shortlist, vocabulary, candidates.popular[: POPULAR_ITEMS * heard[_POPULAR]])
+    for place in range(shortlist.size[0]):
+        expect_slot(scene.signals, shortlist.keys[place])
+    for place in range(shortlist.size[0]):
+        slot = slot_of(scene.signals, shortlist.keys[place])
+        if slot != NO_SLOT:
+            short.link(shortlist, place, scene.signals.items[slot].ref)
+        _expect_rows(scene, place)

@@ -7,12 +7,13 @@ from inference.asks import Asks
 from inference.features import POPULAR, TRENDING
 from inference.interests import Interests
 from inference.live import Scene
+from inference.lookahead import look_ahead
 from inference.network import forward, padded
 from inference.reasons import cold_parts, event_behind, explain, truthful
 from inference.rules import Verdicts
 from inference.shortlist import PLACES
 from inference.trace import Examples, record
-from inference.vectors import softmax
+from inference.vectors import clear_columns, softmax
 from inference.visitor import describe
 from streams.kernels import Bytes, Floats, Ints, Longs, Record, kernel, step
 from streams.lookup import find
@@ -81,8 +82,8 @@ def _note(
     out.keys[row, rank] = shortlist.keys[place]
     out.behind[row, rank] = event_behind(scene, views, view, place, out.reasons[row, rank])
     if shortlist.items[place] >= 0:
-        offsets = out.item_ids.offsets[shortlist.items[place] :]
-        name[0], name[1], name[2] = IN_MODEL, offsets[0], offsets[1]
+        card = scene.vocabulary.cards[shortlist.items[place]]
+        name[0], name[1], name[2] = IN_MODEL, card.id_start, card.id_end
     elif verdicts.rows[place] >= 0:
         listed = scene.shelves.items[verdicts.rows[place]]
         name[0], name[1], name[2] = IN_CATALOG, listed.text_at, listed.text_at + listed.id_size
@@ -102,6 +103,7 @@ def run_job(whole_scene: Scene, whole_workspace: Workspace, whole_job: Job) -> N
     views, out, shortlist, verdicts = job.views, job.lists, scene.shortlist, workspace.verdicts
     for row in range(len(views.rows)):
         view, ask = views.rows[row], job.asks.rows[min(row, len(job.asks.rows) - 1)]
+        look_ahead(scene, views, row)
         if workspace.fitted:
             slot = learn(
                 scene.signals,
@@ -115,8 +117,7 @@ def run_job(whole_scene: Scene, whole_workspace: Workspace, whole_job: Job) -> N
 
         erased = find(scene.erased, view.user) >= 0
         describe(scene.model, scene.vocabulary, workspace.interests, views, view, scene.visitor, erased)
-        for values in scene.values:
-            values[: padded(shortlist.size[0])] = 0
+        clear_columns(scene.values, padded(shortlist.size[0]))
         rules.begin(scene, verdicts, views, view, job.asks, ask)
         if workspace.fitted:
             live.gather(scene, views, view)
@@ -135,7 +136,7 @@ def run_job(whole_scene: Scene, whole_workspace: Workspace, whole_job: Job) -> N
         scores = workspace.scores[: shortlist.size[0]]
         if not len(scores):
             continue
-        blend.model_probabilities(scene.model, scene.visitor, shortlist, scene.values)
+        blend.model_probabilities(scene.model, scene.vocabulary, scene.visitor, shortlist, scene.values)
         if workspace.fitted:
             inputs.add_live_values(scene)
             inputs.describe_moment(scene, views, view, inputs.add_own_values(scene, views, view))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inference.lanes import WIDE
+from inference.lanes import TALL, WIDE, weigh_tall
 from inference.vectors import dot, product
 from streams.kernels import Flags, Floats, step, vector_kernel
 
@@ -32,9 +32,11 @@ def forward(
 ) -> None:
     """Fill the first `padded(size)` places of `logits` and `units` (HIDDEN, places) from `inputs`."""
     product(logits[: padded(size)], network.linear, inputs)
+    for first in range(0, size, WIDE):
+        for h in range(0, HIDDEN, TALL):
+            weigh_tall(units[h : h + TALL], network.hidden[h : h + TALL], inputs, first)
     for h in range(HIDDEN):
         unit, bias, output = units[h], dot(network.moment[h], moment), network.outputs[h]
-        product(unit[: padded(size)], network.hidden[h], inputs)
         for i in range(padded(size)):
             unit[i] = max(unit[i] + bias, np.float32(0))
             logits[i] += output * unit[i]

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inference.hmm import weigh
 from inference.model import Parameters
-from inference.vectors import add_scaled, dot, normalise
+from inference.vectors import add_scaled, copy, dot, normalise
+from streams.aligned import aligned_zeros
 from streams.kernels import Floats, Ints, Longs, step, vector_step
 from streams.lookup import Lookup, find
 from streams.signals import NO_SLOT, Signals
@@ -37,12 +39,12 @@ def new_online(model: Parameters, signals: Signals) -> Online:
     usual = np.concatenate([np.zeros(factors, np.float32), model.hmm.initial])
     return Online(
         np.zeros((slots, 3), np.int32),
-        np.zeros((slots, len(usual)), np.float32),
+        aligned_zeros((slots, len(usual))),
         usual,
         np.zeros((states, LATEST), np.int32),
         np.zeros(states, np.int64),
-        np.zeros_like(usual),
-        np.zeros_like(usual),
+        aligned_zeros(usual.shape),
+        aligned_zeros(usual.shape),
     )
 
 
@@ -54,14 +56,12 @@ def _to_unit(vector: Floats) -> None:
 @step
 def _start_portrait(online: Online, model: Parameters, slot: int, key: int, number: int) -> None:
     factors, portrait = model.intent.contexts.shape[1], online.portraits[slot]
-    for f in range(factors):
-        if number >= 0:
-            portrait[f] = model.intent.contexts[number, f] + model.intent.targets[number, f]
-        else:
-            portrait[f] = (mix(key + f // 64) >> (f % 64) & 1) - 0.5
-    for state in range(len(portrait) - factors):
-        emission = model.hmm.emissions[number, state] if number >= 0 else 1
-        portrait[factors + state] = online.usual[factors + state] * emission
+    if number >= 0:
+        copy(portrait[:factors], model.intent.contexts[number])
+        add_scaled(portrait[:factors], 1.0, model.intent.targets[number])
+    for f in range(factors if number < 0 else 0):
+        portrait[f] = (mix(key + f // 64) >> (f % 64) & 1) - 0.5
+    weigh(model.hmm, portrait[factors:], online.usual[factors:], number)
     _to_unit(portrait[:factors])
     normalise(portrait[factors:])
 
@@ -72,7 +72,7 @@ def number_of(online: Online, model: Parameters, vocabulary: Lookup, signals: Si
     item, tenant = signals.items[slot], online.tenants[slot]
     if tenant[0] != item.ref:
         tenant[0], tenant[1], tenant[2] = item.ref, find(vocabulary, item.key), 0
-        _start_portrait(online, model, slot, item.key, tenant[1])
+        _start_portrait(online, model, slot, item.key, np.int64(tenant[1]))  # type: ignore[arg-type]
     return int(tenant[1])
 
 

@@ -20,6 +20,7 @@ from inference.settings import MAX_TOP_K, RankingSettings
 from inference.shortlist import PLACES, new_shortlist
 from inference.trace import Examples, new_examples
 from inference.visitor import new_visitor, vocabulary_of
+from streams.aligned import aligned_zeros
 from streams.erasures import Erasures
 from streams.kernels import Floats, Ints, Longs
 from streams.signals import NO_SLOT, Signals, new_signals
@@ -53,7 +54,7 @@ class Ranker:
         parameters, signals = self._model.parameters, knowledge.signals
 
         def floats(*shape: int) -> Floats:
-            return np.zeros(shape, np.float32)
+            return aligned_zeros(shape)
 
         self.scene = Scene(
             model=parameters,
@@ -63,7 +64,7 @@ class Ranker:
             erased=knowledge.erasures.cutoffs.lookup,
             online=new_online(parameters, signals),
             visitor=new_visitor(parameters),
-            shortlist=new_shortlist(),
+            shortlist=new_shortlist(len(signals.items)),
             recent_slots=np.full(PORTRAYED_EVENTS, NO_SLOT, np.int32),
             values=floats(VALUES, PLACES),
             inputs=floats(INPUTS, PLACES),
@@ -113,9 +114,23 @@ class Ranker:
         name_interests(scene.model.hmm, self._workspace.interests, scene.vocabulary.items, views, states)
         return states
 
+    def arguments(self, views: Views) -> tuple[Scene, Workspace, Job]:
+        """Return what `rank` would give to `run_job`, for a caller that is itself a kernel."""
+        rows = len(views.rows)
+        return self._arguments(
+            views, self.lesson(views), self._usual_asks, rows, _NO_ITEMS, self._no_examples
+        )
+
     def _run(
         self, views: Views, lesson: Lesson, asks: Asks, rows: int, next_items: Longs, examples: Examples
     ) -> Lists:
+        scene, workspace, job = self._arguments(views, lesson, asks, rows, next_items, examples)
+        run_job(scene, workspace, job)
+        return job.lists
+
+    def _arguments(
+        self, views: Views, lesson: Lesson, asks: Asks, rows: int, next_items: Longs, examples: Examples
+    ) -> tuple[Scene, Workspace, Job]:
         shelves, shape = self._knowledge.catalog.shelves, (rows, int(asks.rows["k"].max()))
         lists = Lists(
             keys=np.zeros(shape, np.int64),
@@ -130,5 +145,4 @@ class Ranker:
         )
         words = query_terms(views) if len(shelves.items) else _NO_WORDS
         scene = self.scene._replace(shelves=shelves, erased=self._knowledge.erasures.cutoffs.lookup)
-        run_job(scene, self._workspace, Job(views, lesson, asks, words, lists, next_items, examples))
-        return lists
+        return scene, self._workspace, Job(views, lesson, asks, words, lists, next_items, examples)

@@ -13,6 +13,7 @@ from inference.shortlist import ABSENT, place_of
 from inference.vectors import dot, select_best
 from streams.kernels import Flags, Floats, Ints, Longs, Record, step
 from streams.lookup import find
+from streams.prefetch import prefetch
 from streams.signals import NO_SLOT, SLOT_MASK, SLOW, has_text, slot_of
 from streams.texts import NO_KEY, keys_of, texts_of
 from streams.views import Views
@@ -20,6 +21,7 @@ from streams.views import Views
 MOST_SCANNED = 20_000  # of popular items, and of the catalogue, to fill one list
 MOST_SCANNED_UNDER_CAP = 1000  # with too few categories no list fills, and every one would scan it all
 NEW_PRODUCT_EVERY = 5  # places
+NEW_TERMS, NEW_LINKS = 10, 6  # terms of the current item, and newest items of each, that are looked at
 BY_SOURCE = 255
 
 
@@ -29,11 +31,12 @@ class Verdicts(NamedTuple):
     counts: Longs  # (3,): places judged; how many of them a list could take; the category asked for
     rows: Ints  # in the catalogue, or -1
     allowed: Flags
-    groups: Longs  # its first category, or NO_KEY
+    groups: Longs  # its first category if a rule needs it, or NO_KEY
     boosts: Floats  # 0 to 1: how well it matches the search or the chosen categories
     novelty: Floats  # above 0 for a new product like the current item
     reasons: Ints  # an index into REASONS, or BY_SOURCE
     everything: Longs  # (1,): the term that all items have
+    newest: Longs  # (NEW_TERMS, NEW_LINKS + 1), working space of `add_new_products`
 
 
 def new_verdicts(places: int) -> Verdicts:
@@ -46,6 +49,7 @@ def new_verdicts(places: int) -> Verdicts:
         novelty=np.zeros(places, np.float32),
         reasons=np.zeros(places, np.int32),
         everything=keys_of(texts_of(["*"])),
+        newest=np.zeros((NEW_TERMS, NEW_LINKS + 1), np.int64),
     )
 
 
@@ -92,16 +96,27 @@ def _has_room(verdicts: Verdicts, group: int, cap: int) -> bool:
 
 
 @step
+def _row_of(scene: Scene, place: int) -> int:
+    item, key = scene.shortlist.items[place], scene.shortlist.keys[place]
+    if item < 0:
+        return find(scene.shelves.item_lookup, key)
+    card = scene.vocabulary.cards[item]
+    if card.catalog_row < 0:
+        card.catalog_row = find(scene.shelves.item_lookup, key)
+    return int(card.catalog_row)
+
+
+@step
 def judge(scene: Scene, verdicts: Verdicts, ask: Record) -> None:
     """Give a verdict on each place that has none yet."""
-    for place in range(verdicts.counts[0], scene.shortlist.size[0]):
-        row = (
-            find(scene.shelves.item_lookup, scene.shortlist.keys[place])
-            if scene.shelves.used[0].items
-            else -1
-        )
-        verdicts.rows[place], verdicts.groups[place] = row, _group_of(scene, row)
-        verdicts.allowed[place] = admits(scene, verdicts, row)
+    places, shelves = range(verdicts.counts[0], scene.shortlist.size[0]), scene.shelves
+    for place in places:
+        verdicts.rows[place] = _row_of(scene, place) if shelves.used[0].items else -1
+        prefetch(shelves.items, verdicts.rows[place])
+    for place in places:
+        row = np.int64(verdicts.rows[place])
+        verdicts.groups[place] = _group_of(scene, row) if ask.category_cap or ask.diversity else NO_KEY  # type: ignore[arg-type]
+        verdicts.allowed[place] = admits(scene, verdicts, row)  # type: ignore[arg-type]
         verdicts.boosts[place], verdicts.novelty[place], verdicts.reasons[place] = 0, 0, BY_SOURCE
         if verdicts.allowed[place] and verdicts.counts[1] < ask.k:
             verdicts.counts[1] += _has_room(verdicts, verdicts.groups[place], ask.category_cap)
@@ -160,7 +175,7 @@ def fill_up(scene: Scene, verdicts: Verdicts, views: Views, view: Record, ask: R
         if turn < trending:
             key = leader_key(scene, leaders[turn])
         elif turn < known:
-            key = scene.vocabulary.keys[popular[turn - trending]]
+            key = scene.vocabulary.cards[popular[turn - trending]].key
         elif turn < own:
             event = views.kept[view.end - 1 - (turn - known)]
             key, reason = views.events[event].item, f.RECENTLY_SEEN

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from inference.vectors import select_best
 from inference.visitor import RECENT_EVENTS, Visitor, Vocabulary
 from streams.kernels import Floats, Ints, Longs, Record, step
 from streams.lookup import find
-from streams.signals import NO_SLOT
+from streams.prefetch import prefetch
+from streams.signals import NO_SLOT, SLOT_MASK
 from streams.texts import NO_KEY
 from streams.views import Views
 
@@ -29,6 +31,8 @@ class Shortlist(NamedTuple):
     keys: Longs
     items: Ints  # its number in the model, or -1
     slots: Ints  # among the live signals, or NO_SLOT
+    refs: Ints  # its ref there, if `link` was told, or -1
+    by_slot: NDArray[np.int16]  # (slots,): a place, which counts only if `refs` agrees
     events: Ints  # one of the visitor's on it, if it came from there, or -1
     recency: Floats  # the decayed count of the visitor's events on it
     stamp: Ints  # (1,)
@@ -37,12 +41,14 @@ class Shortlist(NamedTuple):
     states: Ints  # (LEADING_STATES,), working space
 
 
-def new_shortlist() -> Shortlist:
+def new_shortlist(slots: int) -> Shortlist:
     return Shortlist(
         size=np.zeros(2, np.int64),
         keys=np.empty(PLACES, np.int64),
         items=np.empty(PLACES, np.int32),
         slots=np.empty(PLACES, np.int32),
+        refs=np.empty(PLACES, np.int32),
+        by_slot=np.zeros(slots, np.int16),
         events=np.empty(PLACES, np.int32),
         recency=np.empty(PLACES, np.float32),
         stamp=np.zeros(1, np.int32),
@@ -68,6 +74,23 @@ def place_of(shortlist: Shortlist, key: int) -> int:
 
 
 @step
+def link(shortlist: Shortlist, place: int, ref: int) -> None:
+    """Note which live item is at a place."""
+    shortlist.slots[place], shortlist.refs[place], shortlist.by_slot[ref & SLOT_MASK] = (
+        ref & SLOT_MASK,
+        ref,
+        place,
+    )
+
+
+@step
+def place_of_ref(shortlist: Shortlist, ref: int) -> int:
+    """Return a linked item's place, or ABSENT, without a look at the far larger table of live items."""
+    place = np.int64(shortlist.by_slot[np.uint64(ref & SLOT_MASK)])
+    return place if (place < shortlist.size[0]) & (shortlist.refs[np.uint64(place)] == ref) else ABSENT  # type: ignore[return-value]
+
+
+@step
 def _enter(shortlist: Shortlist, key: int, place: int) -> int:
     at = _probe(shortlist, key)
     if shortlist.table[at, 0] != shortlist.stamp[0]:
@@ -88,7 +111,7 @@ def add(shortlist: Shortlist, key: int, item: int, slot: int, event: int) -> int
     place = _enter(shortlist, key, size)
     if place == size:
         shortlist.keys[size], shortlist.items[size], shortlist.slots[size] = key, item, slot
-        shortlist.events[size], shortlist.recency[size] = event, 0
+        shortlist.events[size], shortlist.recency[size], shortlist.refs[size] = event, 0, -1
         shortlist.size[0] = size + 1
     return place
 
@@ -96,8 +119,10 @@ def add(shortlist: Shortlist, key: int, item: int, slot: int, event: int) -> int
 @step
 def add_known(shortlist: Shortlist, vocabulary: Vocabulary, items: Ints) -> None:
     for item in items:
+        prefetch(vocabulary.cards, item)
+    for item in items:
         if item >= 0:
-            add(shortlist, vocabulary.keys[item], np.int64(item), NO_SLOT, -1)  # type: ignore[arg-type]
+            add(shortlist, vocabulary.cards[item].key, np.int64(item), NO_SLOT, -1)  # type: ignore[arg-type]
 
 
 @step

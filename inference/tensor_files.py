@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 from safetensors.numpy import save_file
 
+from streams.aligned import aligned_zeros
+
 _DTYPES = {"F32": np.float32, "I32": np.int32, "I64": np.int64, "U8": np.uint8, "BOOL": np.bool_}
 _MOST_HEADER_BYTES = 1 << 20
 
@@ -40,7 +42,7 @@ def unpack(file: pa.NativeFile, sha256: str) -> dict[str, np.ndarray]:
         raise ValueError(f"its arrays' file has {file.size()} bytes, not {expected}")
     tensors: dict[str, np.ndarray] = {}
     for name, entry in sorted(entries.items(), key=lambda pair: pair[1].data_offsets):
-        tensors[name] = np.empty(entry.shape, _DTYPES[entry.dtype])
+        tensors[name] = aligned_zeros(tuple(entry.shape), _DTYPES[entry.dtype])
         if len(data := tensors[name].reshape(-1).view(np.uint8)):
             file.readinto(data)
             digest.update(data.data)

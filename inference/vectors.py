@@ -75,6 +75,14 @@ def product(out: Floats, vector: Floats, matrix: Floats) -> None:
 
 
 @vector_kernel
+def clear_columns(matrix: Floats, count: int) -> None:
+    """matrix[:, :count] = 0. Slice assignment would store a float at a time."""
+    for row in range(len(matrix)):
+        for column in range(count):
+            matrix[np.uint64(row), np.uint64(column)] = 0
+
+
+@vector_kernel
 def copy(out: Floats, vector: Floats) -> None:
     """out = vector. Slice assignment would allocate, in case the two overlap."""
     for i in range(len(out)):
@@ -84,18 +92,19 @@ def copy(out: Floats, vector: Floats) -> None:
 @vector_kernel
 def select_best(scores: Floats, places: Ints) -> int:
     """Fill `places` with those of the highest `scores`, best first and ties in order; return how many."""
-    size = 0
+    size, least = 0, np.float32(0)
     for place in range(len(scores)):
         score = scores[place]
         if size < len(places):
             size += 1
-        elif score <= scores[places[size - 1]]:
+        elif score <= least:
             continue
         at = size - 1
-        while at > 0 and scores[places[at - 1]] < score:
-            places[at] = places[at - 1]
+        while at > 0 and scores[np.uint64(places[np.uint64(at - 1)])] < score:
+            places[np.uint64(at)] = places[np.uint64(at - 1)]
             at -= 1
-        places[at] = place
+        places[np.uint64(at)] = place
+        least = scores[places[size - 1]]
     return size
 
 

@@ -8,12 +8,24 @@ from inference.factors import CONTEXT_EVENTS, fold_in_intent, fold_in_taste, str
 from inference.interests import Interests, forecast_interest
 from inference.model import Model, Parameters
 from inference.vectors import copy
-from streams.kernels import Floats, Ints, Longs, Record, step
-from streams.lookup import Lookup, find, lookup_of
+from streams.aligned import aligned_zeros
+from streams.kernels import Floats, Ints, Record, Records, step
+from streams.lookup import Lookup, expect, find, lookup_of
+from streams.prefetch import prefetch
 from streams.texts import keys_of
 from streams.views import Views
 
 RECENT_EVENTS = 24
+
+# An item's small facts, side by side so that they take one trip to memory. Its id is in `Model.item_ids`.
+CARD = np.dtype(
+    [
+        ("key", np.int64),
+        *((name, np.float32) for name in ("bias", "popularity")),
+        *((name, np.int32) for name in ("id_start", "id_end")),
+        ("catalog_row", np.int64),  # -1 until it is found there; an item keeps its row
+    ]
+)
 
 
 class Vocabulary(NamedTuple):
@@ -21,7 +33,7 @@ class Vocabulary(NamedTuple):
 
     items: Lookup
     visitors: Lookup
-    keys: Longs  # of the items
+    cards: Records  # CARD (items,)
 
 
 class Visitor(NamedTuple):
@@ -37,13 +49,21 @@ class Visitor(NamedTuple):
 
 def vocabulary_of(model: Model) -> Vocabulary:
     keys = keys_of(model.item_ids)
-    return Vocabulary(lookup_of(keys), lookup_of(model.visitor_keys), keys)
+    cards, parameters, offsets = aligned_zeros(keys.shape, CARD), model.parameters, model.item_ids.offsets
+    cards["key"], cards["id_start"], cards["id_end"], cards["catalog_row"] = (
+        keys,
+        offsets[:-1],
+        offsets[1:],
+        -1,
+    )
+    cards["bias"], cards["popularity"] = parameters.intent.biases, parameters.candidates.popularity
+    return Vocabulary(lookup_of(keys), lookup_of(model.visitor_keys), cards)
 
 
 def new_visitor(parameters: Parameters) -> Visitor:
     states, taste_factors = len(parameters.hmm.initial), len(parameters.taste.projection)
     sizes = (states, parameters.intent.contexts.shape[1], taste_factors, RECENT_EVENTS, taste_factors)
-    return Visitor(np.empty(RECENT_EVENTS, np.int32), *(np.empty(size, np.float32) for size in sizes))
+    return Visitor(np.empty(RECENT_EVENTS, np.int32), *(aligned_zeros((size,)) for size in sizes))
 
 
 @step
@@ -61,7 +81,11 @@ def describe(
     out.recent[:] = -1
     items = out.recent[RECENT_EVENTS - len(events) :]
     for i in range(len(events)):
+        expect(vocabulary.items, views.events[events[i]].item)
+    for i in range(len(events)):
         items[i] = find(vocabulary.items, views.events[events[i]].item)
+        prefetch(model.intent.contexts, items[i])
+        prefetch(model.taste.items, items[i])
 
     forecast_interest(model.hmm, interests, vocabulary.items, views, view, out.forecast)
     window = items[len(items) - min(view.window_events, CONTEXT_EVENTS) :]
