@@ -13,6 +13,7 @@ from nextclick.archive.span import Span
 from nextclick.erasure import read_erasures
 from nextclick.logs import read_events
 from nextclick.settings import Settings
+from offline_training.compact import compact
 from offline_training.gate import Verdict, judge, rows_to_train_on
 from offline_training.train import train
 from streams.errors import NextclickError
@@ -61,7 +62,7 @@ def training_events(settings: Settings, logs: Sequence[str]) -> tuple[pa.Table, 
     kept = erasures.filter(events)
     if not len(kept):
         raise NextclickError("every event is of an erased visitor, so there is nothing to train on")
-    return kept, len(events) - len(kept)
+    return compact(kept), len(events) - len(kept)
 
 
 def run_train(settings: Settings, logs: Sequence[str], force: bool, every: timedelta | None) -> None:

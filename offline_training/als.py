@@ -16,11 +16,14 @@ from scipy.sparse import csr_array
 
 from inference.vectors import add_scaled, copy, dot
 from offline_training.crew import Crew
+from streams.aligned import aligned_zeros
 from streams.kernels import Floats, Ints, Longs, vector_kernel
+from streams.prefetch import prefetch
 
 STEPS = 2  # of conjugate gradient in a round; each round goes on from the last
 SOLVED = 1e-10  # |residual|² over |right-hand side|², below which only rounding errors are left
 PIECE_ROWS = 512
+CACHED_BYTES = 1 << 23  # from a larger side, the next row's pairs are loaded ahead
 
 
 class Pairs(NamedTuple):
@@ -62,7 +65,7 @@ def refit(rows: Floats, fixed: Floats, pairs: Pairs, l2: float, steps: int, crew
     energies, axes = np.linalg.eigh(gram)
     lengths = np.sqrt(np.maximum(energies, 0) + l2)
     stretch, shrink = (axes * lengths).astype(np.float32), (axes / lengths).astype(np.float32)
-    whitened = np.empty_like(fixed)
+    whitened = aligned_zeros(fixed.shape)
     crew.map(lambda at: np.matmul(fixed[at], shrink, out=whitened[at]), _pieces(fixed))
 
     def solve(at: slice) -> float:
@@ -93,11 +96,13 @@ def _multiply(out: Floats, vector: Floats, fixed: Floats, others: Ints, confiden
 def _solve_rows(rows: Floats, fixed: Floats, pairs: Pairs, steps: int, space: _Vectors) -> float:
     """Take `steps` of conjugate gradient on each row x. Return Σ (Σ c − 2 · b · x + x · A x)."""
     b, residual, direction, image = space
-    loss = 0.0
+    loss, ahead = 0.0, fixed.nbytes > CACHED_BYTES
     for row in range(len(rows)):
         own = slice(pairs.bounds[row], pairs.bounds[row + 1])
         x, others, confidences = rows[row], pairs.others[own], pairs.confidences[own]
         b[:] = 0
+        for at in range(pairs.bounds[row + 1], pairs.bounds[min(row + 2, len(rows))] * ahead):
+            prefetch(fixed, pairs.others[at])
         for at in range(len(others)):
             add_scaled(b, confidences[at], fixed[others[at]])
             loss += confidences[at]

@@ -80,11 +80,11 @@ def fit_hmm(
     else:
         states, rounds = choose_states(dataset, vectors, settings, rng, crew), settings.hmm_rounds
     trees = trees_of(sessions_of(dataset, settings.hmm_sequence_events))
-    guesses = (
-        _starting_hmm(vectors, dataset.item_counts, states, rng)
-        for _ in range(STARTS if states <= FEW_STATES else 1)
-    )
-    fits = (improve(_with_previous(guess, start), trees, rounds, crew) for guess in guesses)
+
+    def guess() -> Hmm:
+        return _with_previous(_starting_hmm(vectors, dataset.item_counts, states, rng), start)
+
+    fits = (improve(guess(), trees, rounds, crew) for _ in range(STARTS if states <= FEW_STATES else 1))
     return max(fits, key=lambda fit: fit[1][-1])
 
 

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.progress import Progress, TimeElapsedColumn
 from threadpoolctl import threadpool_limits
 
+from streams.allocators import release_freed_memory
 from streams.kernels import kernel
 
 Piece = TypeVar("Piece")
@@ -51,6 +52,7 @@ class Crew:
 
     def rounds(self, name: str, count: int) -> Iterator[int]:
         """Count from 0 under a progress bar, which also fills if the loop is left early."""
+        release_freed_memory()  # what was needed only to prepare for them
         task = self._progress.add_task(name, total=count)
         try:
             for number in range(count):

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from inference.factors import CONTEXT_EVENTS
+from offline_training.compact import numbered
 from streams.errors import NextclickError
 from streams.kernels import Bytes, Flags, Ints, Longs
 from streams.settings import BehaviourSettings, milliseconds
@@ -43,11 +44,11 @@ def group(labels: Ints, count: int) -> Groups:
 
 
 def dataset_of(log: pa.Table, max_items: int, behaviour: BehaviourSettings) -> Dataset:
-    """Arrange a log of EVENT_SCHEMA that is in time order."""
-    if not pc.any(pc.not_equal(log["item_id"], "")).as_py():
-        raise NextclickError("the log has no event with an item, so nothing to learn; train on a longer one")
+    """Arrange a log that is in time order."""
     items, item_ids, item_counts = _number_items(log["item_id"], max_items)
-    visitors, visitor_ids = _encode(log["user_id"])
+    if not len(item_counts):
+        raise NextclickError("the log has no event with an item, so nothing to learn; train on a longer one")
+    visitors, visitor_ids = numbered(log["user_id"])
     rows, bounds = group(visitors, len(visitor_ids))
     visitors, times = visitors[rows], log["timestamp"].to_numpy()[rows]
 
@@ -67,15 +68,9 @@ def dataset_of(log: pa.Table, max_items: int, behaviour: BehaviourSettings) -> D
     return Dataset(items, rows, opens_session, moves, window_events, bounds, keys, item_ids, item_counts)
 
 
-def _encode(column: pa.ChunkedArray) -> tuple[Ints, pa.Array]:
-    """Number the distinct texts in order of appearance."""
-    encoded = column.dictionary_encode().combine_chunks()
-    return encoded.indices.to_numpy(), encoded.dictionary
-
-
 def _number_items(column: pa.ChunkedArray, max_items: int) -> tuple[Ints, Texts, Longs]:
-    codes, ids = _encode(column)
-    counts = np.bincount(codes)
+    codes, ids = numbered(column)
+    counts = np.bincount(codes, minlength=len(ids))
     counts[pc.equal(ids, "").to_numpy(zero_copy_only=False)] = 0
     kept = np.argsort(-counts, kind="stable")[: min(max_items, int(np.count_nonzero(counts)))]
     numbers = np.full(len(ids), -1, np.int32)

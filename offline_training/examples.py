@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from inference.model import Model
 from inference.ranking import Ranker
 from inference.settings import RankingSettings
 from inference.trace import Examples, new_examples
+from offline_training.compact import numbered
 from offline_training.replaying import Replay
 from streams.kernels import Flags, Longs
 from streams.settings import BehaviourSettings, milliseconds
@@ -35,9 +35,9 @@ def is_held_out(visitor_keys: Longs) -> Flags:
 
 def next_items(log: pa.Table, gap_ms: int) -> Longs:
     """Return for each row the key of the next item in its session, if that is another; or NO_KEY."""
-    visitors = pc.index_in(log["user_id"], pc.unique(log["user_id"])).to_numpy()
+    (visitors, _), (numbers, item_ids) = numbered(log["user_id"]), numbered(log["item_id"])
     order = np.argsort(visitors, kind="stable")
-    items = np.concatenate([keys_of(texts_of(chunk)) for chunk in log["item_id"].chunks])[order]
+    items = keys_of(texts_of(item_ids))[numbers[order]]
     times_ms = log["timestamp"].to_numpy()[order]
     moves = (np.diff(visitors[order]) == 0) & (np.diff(times_ms) <= gap_ms) & (np.diff(items) != 0)
     targets = np.full(len(log), NO_KEY, np.int64)

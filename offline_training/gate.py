@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from inference.model import Model, tensors_of
 from inference.settings import RankingSettings
+from offline_training.compact import numbered
 from offline_training.evaluation.metrics import bootstrap
 from offline_training.examples import next_items
 from offline_training.replaying import Replay
@@ -76,7 +77,7 @@ def judge(candidate: Model, current: Model, log: pa.Table, behaviour: BehaviourS
     new, old = (
         _reciprocal_ranks(model, log, first, targets, behaviour)[judged] for model in (candidate, current)
     )
-    visitors = log["user_id"].slice(first).take(judged).to_numpy()
+    visitors = numbered(log["user_id"].slice(first))[0][judged]
     gain, _, highest = bootstrap((new - old)[:, None], visitors, seed=0)[0]
     passed = bool(highest >= 0 and gain >= -MOST_LOSS * old.mean())
     scores = {"gate_lists": float(len(judged))}

@@ -16,7 +16,9 @@ from offline_training.crew import Crew, Share, owns
 from offline_training.dataset import Dataset
 from offline_training.settings import TrainingSettings
 from offline_training.warm_start import COLD, WarmStart
+from streams.aligned import aligned_zeros
 from streams.kernels import Bytes, Floats, Ints, kernel, vector_kernel
+from streams.prefetch import prefetch
 
 NEGATIVES = 32
 GROUP = 16  # examples that share their negatives, which spares most reads and writes of factors
@@ -25,6 +27,7 @@ MIN_STEPS = 200  # in an epoch, if the log has that many groups
 FLATTENING = 0.5  # Q ∝ count ^ this
 RATE = 0.8
 L2 = 0.01
+AHEAD = 3  # examples
 KEPT = 0.4  # of a previous vector; carried whole, generations would add up to one overlong, overfitted run
 
 
@@ -60,7 +63,7 @@ def new_gradients(groups: int, factors: int) -> Gradients:
         negatives,
         (examples,),
     )
-    return Gradients(*(np.zeros(shape, np.float32) for shape in shapes))
+    return Gradients(*(aligned_zeros(shape) for shape in shapes))
 
 
 def fit_intent(
@@ -74,9 +77,9 @@ def fit_intent(
     items, factors = dataset.items, settings.intent_factors
     tickets = np.ceil(dataset.item_counts**FLATTENING).astype(np.int64)
     urn = np.repeat(np.arange(len(tickets), dtype=np.int32), tickets)
-    contexts = rng.standard_normal((len(tickets), factors), np.float32)
-    contexts /= factors**0.5
-    intent = Intent(contexts, contexts.copy(), np.log(tickets / len(urn)).astype(np.float32))
+    contexts, targets = aligned_zeros((len(tickets), factors)), aligned_zeros((len(tickets), factors))
+    targets[:] = contexts[:] = rng.standard_normal(contexts.shape, np.float32) / factors**0.5
+    intent = Intent(contexts, targets, np.log(tickets / len(urn)).astype(np.float32))
     epochs = settings.mf_epochs
     if start.intent:
         start.blend(intent.contexts, start.intent.contexts, KEPT)
@@ -108,6 +111,18 @@ def _window(batch: Examples, example: int) -> slice:
 
 
 @kernel
+def _expect(intent: Intent, batch: Examples, example: int) -> None:
+    """Start loading the rows of an example that is a few ahead, and the events of one that is further."""
+    last = len(batch.ends) - 1
+    prefetch(batch.items, batch.ends[min(example + 2 * AHEAD, last)])
+    prefetch(batch.window_events, batch.ends[min(example + 2 * AHEAD, last)])
+    window = _window(batch, min(example + AHEAD, last))
+    for item in batch.items[window]:
+        prefetch(intent.contexts, item)
+    prefetch(intent.targets, batch.items[window.stop])
+
+
+@kernel
 def _compare(intent: Intent, batch: Examples, example: int, out: Gradients) -> None:
     """p = softmax(h · targets) over the next item and the negatives, less any that is next or last."""
     group, end = example // GROUP, batch.ends[example]
@@ -134,6 +149,7 @@ def find_gradients(intent: Intent, batch: Examples, out: Gradients, share: Share
         for n in range(NEGATIVES):
             copy(out.drawn[group, n], intent.targets[batch.negatives[group, n]])
         for example in range(first, last):
+            _expect(intent, batch, example)
             _compare(intent, batch, example, out)
         for n in range(NEGATIVES):
             errors = out.errors[group, : last - first, 1 + n]

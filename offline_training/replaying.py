@@ -8,6 +8,7 @@ from inference.catalog import Catalog
 from inference.model import Model
 from inference.ranking import Knowledge, Lists, Ranker
 from inference.settings import RankingSettings
+from offline_training.compact import expanded
 from streams.behaviour import Behaviour
 from streams.events import EventBatch
 from streams.memory import MemoryVisitors
@@ -29,7 +30,7 @@ class Replay:
         self._visitors = MemoryVisitors(Behaviour(behaviour))
 
     def views(self, events: pa.Table) -> Iterator[tuple[EventBatch, Views]]:
-        for batch in events.to_batches(BATCH_ROWS):
+        for batch in map(expanded, events.to_batches(BATCH_ROWS)):
             yield batch, self._visitors.apply(batch).views
 
     def warm(self, events: pa.Table) -> None:

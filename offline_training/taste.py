@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from inference.factors import Feedback, Taste, strength_of
 from inference.vectors import dot
 from offline_training.als import alternate
+from offline_training.compact import numbered
 from offline_training.crew import Crew, Share
 from offline_training.dataset import Dataset, Groups, group
 from offline_training.settings import TrainingSettings
@@ -65,12 +66,12 @@ def feedback_of(log: pa.Table, settings: TrainingSettings) -> Feedback:
 def ratings_of(log: pa.Table, dataset: Dataset, feedback: Feedback) -> Ratings:
     """Merge each visitor's events on an item: into their mean rating, or label 1 with a growing weight."""
     explicit = len(feedback.rating_scale) > 0
-    strengths = np.concatenate([_strengths(batch, feedback) for batch in log.to_batches()])[dataset.rows]
+    strengths = _strengths(log, feedback)[dataset.rows]
     counted = np.flatnonzero((dataset.items >= 0) & (np.isfinite(strengths) if explicit else strengths > 0))
     shape = len(dataset.visitor_keys), len(dataset.item_counts)
 
     def totals(values: Floats) -> csr_array:
-        bounds = np.searchsorted(counted, dataset.visitor_bounds)
+        bounds = np.searchsorted(counted, dataset.visitor_bounds).astype(np.int32)
         table = csr_array((values, dataset.items[counted], bounds), shape)
         table.sum_duplicates()
         return table
@@ -84,9 +85,10 @@ def ratings_of(log: pa.Table, dataset: Dataset, feedback: Feedback) -> Ratings:
     return Ratings(sums.indptr.astype(np.int64), sums.indices.astype(np.int32), labels, weights)
 
 
-def _strengths(batch: pa.RecordBatch, feedback: Feedback) -> Floats:
-    strengths: Floats = batch["value"].to_numpy().copy()
-    _weigh_values(feedback, keys_of(texts_of(batch["event_type"])), strengths)
+def _strengths(log: pa.Table, feedback: Feedback) -> Floats:
+    strengths: Floats = log["value"].to_numpy().copy()
+    types, names = numbered(log["event_type"])
+    _weigh_values(feedback, keys_of(texts_of(names))[types], strengths)
     return strengths
 
 
@@ -130,7 +132,8 @@ def fit_taste(
 
 
 def _table(taste: Taste, ratings: Ratings, values: Floats) -> csr_array:
-    return csr_array((values, ratings.items, ratings.bounds), (len(taste.visitors), len(taste.items)))
+    bounds = ratings.bounds.astype(np.int32)  # or SciPy would widen the items to match
+    return csr_array((values, ratings.items, bounds), (len(taste.visitors), len(taste.items)))
 
 
 def _run_epochs(

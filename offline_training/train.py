@@ -1,6 +1,6 @@
 """A log in, a model out.
 
-The ranker must learn how far to trust sources on events they have not seen. So the sources are fitted to the
+The ranker must learn how far to trust sources on events they have not seen. So the sources are fitted to an
 earlier part of the log, the ranker to a replay of the later part, and then the sources to all of it.
 The earlier sources start from the previous version only if it has seen nothing of the later part.
 """
@@ -16,6 +16,7 @@ from inference.features import SOURCES
 from inference.model import Model, Parameters, Provenance, fixed_network, new_version
 from offline_training.baum_welch import fit_hmm
 from offline_training.candidates import candidates_of
+from offline_training.compact import compact, numbered
 from offline_training.crew import Crew, assemble_crew
 from offline_training.dataset import dataset_of
 from offline_training.examples import examples_of
@@ -26,11 +27,13 @@ from offline_training.settings import TrainingSettings
 from offline_training.taste import feedback_of, fit_taste, ratings_of
 from offline_training.validation import scores_of
 from offline_training.warm_start import warm_start_of
+from streams.allocators import release_freed_memory
 from streams.settings import BehaviourSettings
 from streams.texts import keys_of, texts_of
 
 RANKER_EVENTS = 30_000  # the ranker gets so many events, but a ninth to a quarter of the log
 MOST_RANKER_EVENTS = 500_000
+MOST_EARLIER_EVENTS = 5_000_000  # so a long log is trained on about once, not twice
 HIDDEN_ONE_IN = 16
 
 
@@ -56,11 +59,15 @@ def ablations(
     previous: Model | None = None,
 ) -> Generator[tuple[str | None, Model], None, None]:
     """Yield None with the full model, then each source's name with a ranker that was fitted without it."""
+    log = compact(log)
     split, unspoilt = split_of(log, previous)
     with assemble_crew(training.training_threads, progress) as crew:
         whole = fit_sources(log, training, behaviour, crew, previous)
         training = training.model_copy(update={"hmm_states": len(whole.parameters.hmm.initial)})
-        earlier, part = None, with_items_hidden(log.slice(0, split))
+        earlier, part = (
+            None,
+            with_items_hidden(log.slice(0, split).slice(max(0, split - MOST_EARLIER_EVENTS))),
+        )
         if len(log) - split >= LEAST_EXAMPLES and pc.any(pc.not_equal(part["item_id"], "")).as_py():
             earlier = fit_sources(part, training, behaviour, crew, unspoilt)
         for unheard in (None, *SOURCES):
@@ -93,8 +100,8 @@ def split_of(log: pa.Table, previous: Model | None) -> tuple[int, Model | None]:
 
 def with_items_hidden(log: pa.Table) -> pa.Table:
     """Drop some items' events, so that the ranker meets new items even if the catalogue never changed."""
-    keys = [keys_of(texts_of(chunk)) for chunk in log["item_id"].chunks]
-    return log.filter(np.concatenate(keys) % HIDDEN_ONE_IN != 1) if keys else log
+    items, item_ids = numbered(log["item_id"])
+    return log.filter((keys_of(texts_of(item_ids)) % HIDDEN_ONE_IN != 1)[items])
 
 
 def fit_sources(
@@ -105,6 +112,7 @@ def fit_sources(
     previous: Model | None,
 ) -> Model:
     """Return a model whose ranker has the fixed weights."""
+    release_freed_memory()
     dataset = dataset_of(log, training.max_items, behaviour)
     counts, feedback = dataset.item_counts, feedback_of(log, training)
     start = warm_start_of(previous, log, dataset, training)

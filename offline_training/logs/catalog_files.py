@@ -29,7 +29,7 @@ def _table(text: str) -> Records:
         (len(fields), len(row), -number, separator)
         for separator in ",;\t|"
         for number, row in enumerate(islice(rows(separator), _MOST_TITLE_ROWS))
-        if "item_id" in (fields := fields_among(row))
+        if "item_id" in (fields := fields_among(tuple(row)))
     ]
     if not headers:
         raise ValueError("no header names the items' column; call it item_id")
@@ -46,9 +46,10 @@ def _table(text: str) -> Records:
 def _records(data: bytes) -> Records:
     start = data[:4096].lstrip()
     if start.startswith(b"PAR1"):
-        yield from (
-            (f"row {n}", record) for n, record in enumerate(pq.read_table(BytesIO(data)).to_pylist(), 1)
+        rows = (
+            row for batch in pq.ParquetFile(BytesIO(data)).iter_batches(1024) for row in batch.to_pylist()
         )
+        yield from ((f"row {n}", record) for n, record in enumerate(rows, 1))
     elif start.startswith(b"["):
         yield from ((f"entry {n}", record) for n, record in enumerate(msgspec.json.decode(data), 1))
     elif start.startswith(b"{"):
@@ -59,7 +60,7 @@ def _records(data: bytes) -> Records:
 
 def read_catalog(path: Path) -> list[CatalogItem]:
     """Refuse the whole file for one bad row: a sold-out item that was skipped would go on being shown."""
-    items, where, fields = [], "", {}
+    items, where = [], ""
     try:
         data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         for place, found in _records(data.removeprefix(codecs.BOM_UTF8)):
@@ -67,9 +68,7 @@ def read_catalog(path: Path) -> list[CatalogItem]:
             record = msgspec.json.decode(found) if isinstance(found, bytes) else found
             if not isinstance(record, dict):
                 raise ValueError("an item is a JSON object")
-            if (names := tuple(record)) not in fields:
-                fields[names] = fields_among(list(names))
-            items.append(item_of(record, fields[names]))
+            items.append(item_of(record, fields_among(tuple(record))))
             where = ""
     except UnicodeDecodeError:
         raise NextclickError(f"{path}: the text is not UTF-8; save it as UTF-8") from None
