@@ -7,7 +7,19 @@ from importlib import import_module
 
 from streams.errors import NextclickError
 
-BENCHMARKS = ("pipeline", "faults", "bounds", "live", "lfm", "http")
+BENCHMARKS = (
+    "pipeline",
+    "latency",
+    "training",
+    "commands",
+    "growth",
+    "scale",
+    "faults",
+    "bounds",
+    "live",
+    "lfm",
+    "http",
+)
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 CLICKS_A_VISIT = 10
 _SHELF = 100
@@ -23,8 +24,12 @@ def catalogue(items: int) -> Iterator[dict[str, Any]]:
         }
 
 
-def visits(count: int, items: int, start_ms: int, end_ms: int, seed: int) -> pa.Table:
-    """Return one visit for each of `count` visitors, in time order. Enough of them touch every item."""
+def _named(prefix: str, numbers: np.ndarray) -> pa.Array:
+    return pc.binary_replace_slice(pa.array(numbers).cast(pa.string()), 0, 0, prefix)
+
+
+def visits(count: int, items: int, start_ms: int, end_ms: int, seed: int, visitors: int = 0) -> pa.Table:
+    """Return visits in time order, by so many `visitors` or each by a new one. Enough touch every item."""
     random = np.random.default_rng(seed)
     shape = (count, CLICKS_A_VISIT)
     # Half of a visit is a run of neighbours, and the runs tile the shop. Then come the shelf's favourites.
@@ -36,11 +41,12 @@ def visits(count: int, items: int, start_ms: int, end_ms: int, seed: int) -> pa.
         random.integers(start_ms, end_ms, (count, 1)) - random.integers(1, 30_000, shape).cumsum(1)[:, ::-1]
     )
     order = times_ms.ravel().argsort(kind="stable")
+    types = random.choice(3, len(order), p=[0.9, 0.07, 0.03])
     return pa.table(
         {
-            "user_id": np.char.add("visitor-", np.arange(count).repeat(CLICKS_A_VISIT).astype(str))[order],
-            "item_id": np.char.add("sku-", item.ravel().astype(str))[order],
-            "event_type": random.choice(["view", "cart", "purchase"], len(order), p=[0.9, 0.07, 0.03]),
+            "user_id": _named("visitor-", order // CLICKS_A_VISIT % (visitors or count)),
+            "item_id": _named("sku-", item.ravel()[order]),
+            "event_type": pa.array(["view", "cart", "purchase"]).take(types),
             "timestamp": times_ms.ravel()[order],
         }
     )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from confluent_kafka import KafkaException
-from confluent_kafka.admin import NewPartitions  # type: ignore[attr-defined]
+from confluent_kafka.admin import NewPartitions
 
 from benchmarks.harness import BURST, BURST_S, PROBE, Harness
 from benchmarks.servers import redis_client

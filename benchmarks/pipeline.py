@@ -1,82 +1,53 @@
-"""One worker drains a backlog of clicks through real Kafka and Redis, one list an event.
+"""One worker drains a backlog through real Kafka and Redis, beside Quix Streams and plain Faust.
 
-The model is trained on the first half of the log, and the whole log is the backlog. Each run is timed from
-the worker's first claim on its partitions to the commit of the last event, so start-up is left out.
+Each side makes one list an event, with the same model and ranking code, from a public log and from a
+generated shop with a catalogue. The log is also run with ranking off. Ratios are of rates within one run.
 """
 
 import argparse
-import statistics
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import msgspec
-import psutil
-import pyarrow.parquet as pq
+from benchmarks import drain, workloads
+from benchmarks.figures import Figures, medians, noted, prefixed
 
-from benchmarks.data import log_path
-from benchmarks.rig import Installation
-from benchmarks.servers import redis_client
-from nextclick.stack import local_stack
-
-
-class _Position(msgspec.Struct, frozen=True):
-    partition: int
-    offset: int
-
-
-class _List(msgspec.Struct):
-    source: _Position
-    items: list[msgspec.Raw]
+_SMALL_SHOP = 10_000
+_PEERS = {"quix": 60, "plain_faust": 10}  # the most seconds for each
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--log", default="globo", help="name of a Parquet log")
+    parser.add_argument("--events", type=int, default=400_000, help="in the backlog")
+    parser.add_argument("--items", type=int, default=1_000_000, help="of the generated shop; 0 for no shop")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--alone", action="store_true", help="leave the peers out")
 
 
-def _cpu_s(process: psutil.Process) -> float:
-    return float(sum(process.cpu_times()[:2]))
-
-
-def _check_lists(site: Installation, events: int) -> None:
-    answers = (msgspec.json.decode(record.value() or b"", type=_List) for record in site.records(site.lists))
-    sources = [answer.source for answer in answers if len(answer.items) == 10]
-    if not len(sources) == len(set(sources)) == events:
-        raise RuntimeError(
-            f"{events} events got {len(sources)} full lists, {len(set(sources))} of them distinct"
-        )
-
-
-def _drain(log: Path, events: int, folder: Path) -> dict[str, float]:
-    with local_stack() as servers, Installation(servers.kafka, servers.redis, folder) as site:
-        site.run("send", log)
-        worker = psutil.Process(site.start_worker().pid)
-        processes = {"worker": worker, "kafka": servers.kafka_server, "redis": servers.redis_server}
-        processes = {name: psutil.Process(getattr(p, "process", p).pid) for name, p in processes.items()}
-        site.wait_for(site.store.layout)
-        started, cpu_before = time.perf_counter(), {name: _cpu_s(p) for name, p in processes.items()}
-        site.wait_for(lambda: site.counts()["accepted"] >= events, 3600, 0.05)
-        figures = {"events_per_second": events / (time.perf_counter() - started)}
-        for name, process in processes.items():
-            figures[f"{name}_cpu_us_per_event"] = (_cpu_s(process) - cpu_before[name]) / events * 1e6
-        figures["worker_memory_mb"] = worker.memory_info().rss / 1e6
-        figures["redis_mb"] = redis_client(servers.redis_server).info("memory")["used_memory"] / 1e6
-        _check_lists(site, events)
-    print({name: round(value, 1) for name, value in figures.items()}, file=sys.stderr)
+def _race(waiting: drain.Backlog, ranked: bool, alone: bool) -> Figures:
+    label = waiting.workload.folder.name + ("" if ranked else ", unranked")
+    figures = noted(f"{label}: nextclick", drain.ours(waiting, ranked))
+    for peer, seconds in () if alone else _PEERS.items():
+        theirs = noted(f"{label}: {peer}", drain.peers(waiting, ranked, peer, seconds))
+        figures[f"vs_{peer}"] = figures["events_per_second"] / theirs["events_per_second"]
+        figures |= prefixed(f"{peer}_", theirs)
     return figures
 
 
-def run(log: str, runs: int) -> dict[str, Any]:
-    table = pq.read_table(path := log_path(log))
+def run(log: str, events: int, items: int, runs: int, alone: bool) -> dict[str, Any]:
+    results: list[Figures] = [{} for _ in range(runs)]
     with TemporaryDirectory() as name:
         folder = Path(name)
-        pq.write_table(table.slice(0, len(table) // 2), folder / "history.parquet")
-        Installation("", "", folder).run("train", folder / "history.parquet")
-        results = [_drain(path, len(table), folder) for _ in range(runs)]
-    rates = [result["events_per_second"] for result in results]
-    medians = {key: round(statistics.median(result[key] for result in results), 1) for key in results[0]}
-    spread = {"events_per_second_min": round(min(rates), 1), "events_per_second_max": round(max(rates), 1)}
-    return {"log": log, "events": len(table), "runs": runs, **medians, **spread}
+        stages = [(workloads.of_log(folder, log), {"": (True, alone), "unranked_": (False, alone)})]
+        if items:
+            stages += [(workloads.of_shop(folder, items), {"shop_": (True, alone)})]
+            stages += [(workloads.of_shop(folder, _SMALL_SHOP), {"small_shop_": (True, True)})]
+        for workload, races in stages:
+            with drain.backlog(workload, workload.clicks(events)) as waiting:
+                for result in results:
+                    for prefix, race in races.items():
+                        result |= prefixed(prefix, _race(waiting, *race))
+    for result in results if items else ():
+        result["large_over_small_cost"] = result["shop_worker_cpu_us"] / result["small_shop_worker_cpu_us"]
+    setup = {"log": log, "events": events, "shop_items": items, "runs": runs}
+    return setup | medians(results, spread=("events_per_second", "vs_", "cost"))

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import secrets
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from typing import Any, NamedTuple, Self
 import aiokafka.admin
 import psutil
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
 
 from streams.behaviour import Behaviour
@@ -72,7 +73,7 @@ def metric(port: int, name: str) -> float:
 
 
 def cpu_s(*pids: int) -> float:
-    return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)  # type: ignore[no-any-return]
+    return sum(sum(psutil.Process(pid).cpu_times()[:2]) for pid in pids)
 
 
 def _dotted(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -119,6 +120,25 @@ class Installation:
         if check and done.returncode:
             raise RuntimeError(f"nextclick {arguments[0]} failed: {done.stderr}")
         return done
+
+    def measure(self, *arguments: object) -> dict[str, float]:
+        """Run a command to its end, and return its wall time, CPU time and peak memory."""
+        started, process = time.perf_counter(), self.start(*arguments)
+        # Not `ru_maxrss`: a child's starts from its parent's.
+        status, peak_kb = Path(f"/proc/{process.pid}/status"), 0
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            peak_kb = max([peak_kb, *map(int, re.findall(r"VmHWM:\s*(\d+)", status.read_text()))])
+            time.sleep(0.01)
+        self.workers.remove(process)
+        process.returncode, usage = os.waitstatus_to_exitcode(ended[1]), ended[2]
+        if process.returncode:
+            raise RuntimeError(f"nextclick {arguments[0]} failed: {self.log()[-2000:]}")
+        seconds = time.perf_counter() - started
+        return {
+            "seconds": seconds,
+            "cpu_s": usage.ru_utime + usage.ru_stime,
+            "memory_gb": peak_kb * 1024 / 1e9,
+        }
 
     def start(self, *arguments: object, module: str = "nextclick") -> subprocess.Popen[bytes]:
         with (self.folder / "workers.log").open("ab") as log:
@@ -240,7 +260,7 @@ class Installation:
                 for message in consumer.consume(1000, 0.02):
                     if message.error() is None:
                         yield message
-                    elif message.error().name() == "_PARTITION_EOF":  # type: ignore[union-attr]
+                    elif message.error().name() == "_PARTITION_EOF":
                         reading.discard(message.partition())
 
     def read(self, topic: str) -> list[Any]:

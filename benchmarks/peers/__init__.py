@@ -1,0 +1,1 @@
+"""The worker's job in other stream stacks, to measure beside it. Each runs as `python -m`."""

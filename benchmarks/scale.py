@@ -1,0 +1,126 @@
+"""CPU for each event with 1, 2, 4 and 8 workers, and what hearing the others' touches costs one worker.
+
+The workers share this machine's cores, so CPU time is counted and not wall time. For the broadcast, a log's
+touches are sent to an otherwise idle worker as if the whole installation had each rate: as workers sample
+them, and then all of them.
+"""
+
+import argparse
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from benchmarks import workloads
+from benchmarks.figures import Figures, noted, prefixed, rounded
+from benchmarks.rig import Installation, cpu_s, metric, probe
+from nextclick.logs import read_events
+from nextclick.settings import load_settings
+from nextclick.stack.local import LocalStack, local_stack
+from nextclick.stack.server import free_ports
+from offline_training.replaying import Replay
+from streams.sampling import TouchSampler
+from streams.signal_formats import pack_touches
+from streams.touches import Touches
+
+_WORKERS, _RATES = (1, 2, 4, 8), (10_000, 100_000, 1_000_000)
+_PARTITIONS, _SETTLE_S, _HEARD_S = 8, 12, 4
+_TOUCHES = "nextclick_touches_total"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--log", default="globo", help="name of a Parquet log")
+    parser.add_argument("--events", type=int, default=400_000)
+
+
+def _start(site: Installation, count: int) -> tuple[list[int], list[int]]:
+    """Return the workers' process ids and ports, once all have their partitions."""
+    ports = free_ports(count)
+    pids = [site.start_worker("--port", port).pid for port in ports]
+    for _ in range(2):  # one is ready before the next has joined
+        site.wait_for(lambda: all(probe(port, "/readyz") == 200 for port in ports), pause_s=0.2)
+        time.sleep(1)
+    return pids, ports
+
+
+def _shared_by(servers: LocalStack, workload: workloads.Workload, events: int, count: int) -> Figures:
+    with workload.installed(servers.kafka, servers.redis) as site:
+        pq.write_table(clicks := workload.clicks(events), site.folder / "clicks.parquet")
+        pids, ports = _start(site, count)
+        groups = {
+            "worker": pids,
+            "kafka": [servers.kafka_server.process.pid],
+            "redis": [servers.redis_server.process.pid],
+        }
+        before = {name: cpu_s(*own) for name, own in groups.items()}
+        site.run("send", "clicks.parquet")
+        site.wait_for(lambda: site.counts()["accepted"] == len(clicks), 3600, 0.1)
+        site.wait_for(lambda: len({metric(port, _TOUCHES) for port in ports}) == 1, pause_s=0.1)
+        return {
+            f"{name}_cpu_us": (cpu_s(*own) - before[name]) / len(clicks) * 1e6 for name, own in groups.items()
+        }
+
+
+def _touches(workload: workloads.Workload) -> list[Touches]:
+    settings = load_settings({})
+    replay, events = (
+        Replay(None, settings, settings),
+        read_events([str(workload.folder / "clicks.parquet")], settings),
+    )
+    return [replay.ranker.lesson(views).touches for _, views in replay.views(events)]
+
+
+def _hearing(
+    site: Installation, pid: int, port: int, batches: list[Touches], rate: int, sampled: bool
+) -> Figures:
+    """Return the cores that the worker takes, and the touches it hears in a second."""
+    sampler, producer, layout = TouchSampler(_PARTITIONS), site.producer(), str(site.store.layout())
+    size, first_seq, sent = min(rate // 50, len(batches[0].rows)), time.time_ns() // 100, 0
+    started = time.perf_counter()
+
+    def broadcast(seconds: float) -> None:
+        nonlocal sent
+        for _ in range(int(seconds * rate / size)):
+            rows, text = batches[sent // size % (len(batches) - 1)]
+            touches = Touches(rows[:size].copy(), text)
+            touches.rows["seq"] = first_seq + sent + np.arange(size)
+            partitions, sent = (touches.rows["user"] % _PARTITIONS).astype(np.int32), sent + size
+            chosen = sampler.choose(touches, partitions, 0) if sampled else touches.rows["weight"] > 0
+            for record in pack_touches(touches, partitions, chosen, layout):
+                producer.produce(f"{site.name}-signals", record)
+            time.sleep(max(0, started + sent / rate - time.perf_counter()))
+        producer.flush()
+
+    broadcast(_SETTLE_S * sampled)
+    heard, before_s = metric(port, _TOUCHES), cpu_s(pid)
+    broadcast(_HEARD_S)
+    counts = [-1.0, metric(port, _TOUCHES)]
+    while counts[-1] != counts[-2]:  # it may be behind
+        time.sleep(0.2)
+        counts.append(metric(port, _TOUCHES))
+    return {"cores": (cpu_s(pid) - before_s) / _HEARD_S, "heard_per_second": (counts[-1] - heard) / _HEARD_S}
+
+
+def run(log: str, events: int) -> dict[str, Any]:
+    figures: Figures = {}
+    with TemporaryDirectory() as folder, local_stack() as servers:
+        workload = workloads.of_log(Path(folder), log)
+        for count in _WORKERS:
+            figures |= prefixed(
+                f"workers_{count}_", noted(f"{count} workers", _shared_by(servers, workload, events, count))
+            )
+        with workload.installed(servers.kafka, servers.redis) as site:
+            batches, ((pid,), (port,)) = _touches(workload), _start(site, 1)
+            before_s = cpu_s(pid)
+            time.sleep(_HEARD_S)
+            figures["idle_cores"] = (cpu_s(pid) - before_s) / _HEARD_S
+            for kind, sampled in (("sampled", True), ("whole", False)):
+                for rate in _RATES:
+                    heard = noted(
+                        f"{kind} broadcast at {rate:,}", _hearing(site, pid, port, batches, rate, sampled)
+                    )
+                    figures |= prefixed(f"{kind}_{rate}_", heard)
+    return {"log": log, "events": events} | rounded(figures)
