@@ -10,6 +10,8 @@ from streams.transport.faust_driver import BatchApp
 from streams.transport.owner import Change, Owner
 from streams.transport.signal_feed import SignalFeed
 
+_BRIEF_LISTS = 50
+
 
 def add_inference(
     app: BatchApp, changes: Any, owner: Owner, current: CurrentRecommender, feed: SignalFeed
@@ -19,7 +21,9 @@ def add_inference(
         async for change in changes:
             with change.work.attempt():
                 await feed.catch_up_for(piece.claim for piece in change.work.slices)
-                answers, touches = await feed.thread.call(answer, change)
+                answers, touches = await feed.thread.call(
+                    answer, change, brief=len(change.views.rows) <= _BRIEF_LISTS
+                )
                 change.work.finish_with(deliver_and_commit(change, answers, touches))
 
     def answer(change: Change) -> tuple[Answers, list[bytes]]:

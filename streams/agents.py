@@ -10,13 +10,16 @@ from streams.transport.owner import OwnedPartition, Owner
 from streams.transport.ticker import TICK_EVERY_S, Ticker
 from streams.transport.work import Work
 
+_BRIEF_RECORDS = 50
+
 
 def add_intake(app: BatchApp, intake: Intake, thread: OneThread) -> None:
     async def take_in(works: AsyncIterable[Work[SourceClaim]]) -> None:
         """Decode clicks, dead-letter what is none, and regroup the rest by visitor."""
         async for work in works:
             with work.attempt():
-                parcels = await thread.call(intake.regroup, work)
+                brief = sum(len(piece.records) for piece in work.slices) <= _BRIEF_RECORDS
+                parcels = intake.regroup(work) if brief else await thread.call(intake.regroup, work)
                 work.finish_with(intake.forward(parcels))
 
     app.agent(app.works(*intake.topics))(take_in)

@@ -1,7 +1,8 @@
 """Producing to Kafka a batch at a time, and waiting until the brokers have it."""
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 from weakref import WeakSet
 
 import pyarrow as pa
@@ -28,7 +29,7 @@ class Outbox:
         self._producer: AIOKafkaProducer | None = None
         self._starting = asyncio.Lock()
         self._batch_bytes = _BATCH_BYTES
-        self._deliveries: WeakSet[asyncio.Task[int]] = WeakSet()
+        self._deliveries: WeakSet[asyncio.Task[dict[int, int]]] = WeakSet()
 
     async def partitions(self, topic: str) -> int:
         return len(await (await self._started()).partitions_for(topic))
@@ -52,21 +53,16 @@ class Outbox:
         After a failure, what has landed in a partition is a prefix of its messages.
         """
         producer = await self._started()
-        sends = [asyncio.create_task(self._deliver(producer, topic, *own)) for own in messages.items()]
-        self._deliveries.update(sends)
-        ends = {}
-        for partition, outcome in zip(
-            messages, await asyncio.gather(*sends, return_exceptions=True), strict=True
-        ):
-            if isinstance(outcome, BaseException):
-                if isinstance(outcome, KafkaError):
-                    outcome.args = (f"while writing to {topic}",)
-                # After a failed batch its sequence numbers have a gap, and the broker refuses all later ones.
-                if producer is self._producer:
-                    await self.aclose()
-                raise ProducerClosed() if isinstance(outcome, asyncio.CancelledError) else outcome
-            ends[partition] = outcome
-        return ends
+        self._deliveries.add(delivery := asyncio.create_task(self._deliver(producer, topic, messages)))
+        (outcome,) = await asyncio.gather(delivery, return_exceptions=True)
+        if not isinstance(outcome, BaseException):
+            return outcome
+        if isinstance(outcome, KafkaError):
+            outcome.args = (f"while writing to {topic}",)
+        # After a failed batch its sequence numbers have a gap, and the broker refuses all later ones.
+        if producer is self._producer:
+            await self.aclose()
+        raise ProducerClosed() if isinstance(outcome, asyncio.CancelledError) else outcome
 
     async def aclose(self) -> None:
         producer, self._producer = self._producer, None
@@ -95,22 +91,30 @@ class Outbox:
             return self._producer
 
     async def _deliver(
-        self, producer: AIOKafkaProducer, topic: str, partition: int, messages: Iterable[Message]
-    ) -> int:
-        async def flush() -> int:
-            try:
-                async with asyncio.timeout(_DEADLINE_S):
-                    landed = await (await producer.send_batch(batch, topic, partition=partition))
-            except MessageSizeTooLargeError:
-                if batch.record_count() > 1:  # the topic takes less than usual, so the next try sends less
+        self, producer: AIOKafkaProducer, topic: str, messages: Mapping[int, Iterable[Message]]
+    ) -> dict[int, int]:
+        """Send a batch to each partition, wait for them all, and so on."""
+        sources, ends = {partition: _batches(producer, own) for partition, own in messages.items()}, {}
+        while wave := {p: batch for p, own in sources.items() if (batch := next(own, None)) is not None}:
+            async with asyncio.timeout(_DEADLINE_S):
+                sends = [await producer.send_batch(batch, topic, partition=p) for p, batch in wave.items()]
+                outcomes = await asyncio.gather(*sends, return_exceptions=True)
+            for (partition, batch), landed in zip(wave.items(), outcomes, strict=True):
+                if isinstance(landed, MessageSizeTooLargeError) and batch.record_count() > 1:
+                    # The topic takes less than usual, so the next try sends less.
                     self._batch_bytes = min(self._batch_bytes, batch.size() // 2)
-                raise
-            return int(landed.offset + batch.record_count())
+                if isinstance(landed, BaseException):
+                    raise landed
+                ends[partition] = landed.offset + batch.record_count()
+        return ends
 
-        batch = producer.create_batch()
-        for key, value, headers in messages:
-            if batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
-                await flush()
-                batch = producer.create_batch()
-                batch.append(timestamp=None, key=key, value=value, headers=headers)  # the first always fits
-        return await flush()
+
+def _batches(producer: AIOKafkaProducer, messages: Iterable[Message]) -> Iterator[Any]:
+    batch = producer.create_batch()
+    for key, value, headers in messages:
+        if batch.append(timestamp=None, key=key, value=value, headers=headers) is None:
+            yield batch
+            batch = producer.create_batch()
+            batch.append(timestamp=None, key=key, value=value, headers=headers)  # the first always fits
+    if batch.record_count():
+        yield batch

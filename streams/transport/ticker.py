@@ -12,8 +12,9 @@ from streams.transport.owner import OwnedPartition, Owner
 from streams.transport.rounds import Rounds
 from streams.transport.store import Store
 
-TICK_EVERY_S = 1.0
-_MOST_VISITORS = 20_000  # of one partition at a time
+TICK_EVERY_S = 0.25  # the sessions that close together hold up the clicks behind them
+_MOST_STEP_S = 2.0
+_MOST_VISITORS = 5_000  # of one partition at a time
 
 
 class Ticker:
@@ -31,7 +32,7 @@ class Ticker:
         """Move the stream clock on, and send a tick to each visitor whose session it has passed."""
         before, self._ticked_at = self._ticked_at, time.monotonic()
         if self._rounds.progress.caught_up:
-            self._owner.clock.advance(round(min(self._ticked_at - before, 2 * TICK_EVERY_S) * 1000))
+            self._owner.clock.advance(round(min(self._ticked_at - before, _MOST_STEP_S) * 1000))
         claims = [
             claim
             for claim in self._owner.partitions.values()
