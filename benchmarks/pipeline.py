@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks import drain, workloads
+from benchmarks.chart import draw
 from benchmarks.figures import Figures, medians, noted, prefixed
 
 _SMALL_SHOP = 10_000
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--items", type=int, default=1_000_000, help="of the generated shop; 0 for no shop")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
+    parser.add_argument("--chart", type=Path, metavar="FILE.png", help="also draw the rates")
 
 
 def _race(waiting: drain.Backlog, ranked: bool, alone: bool) -> Figures:
@@ -34,7 +36,7 @@ def _race(waiting: drain.Backlog, ranked: bool, alone: bool) -> Figures:
     return figures
 
 
-def run(log: str, events: int, items: int, runs: int, alone: bool) -> dict[str, Any]:
+def run(log: str, events: int, items: int, runs: int, alone: bool, chart: Path | None) -> dict[str, Any]:
     results: list[Figures] = [{} for _ in range(runs)]
     with TemporaryDirectory() as name:
         folder = Path(name)
@@ -50,4 +52,7 @@ def run(log: str, events: int, items: int, runs: int, alone: bool) -> dict[str, 
     for result in results if items else ():
         result["large_over_small_cost"] = result["shop_worker_cpu_us"] / result["small_shop_worker_cpu_us"]
     setup = {"log": log, "events": events, "shop_items": items, "runs": runs}
-    return setup | medians(results, spread=("events_per_second", "vs_", "cost"))
+    figures = setup | medians(results, spread=("events_per_second", "vs_", "cost"))
+    if chart:
+        draw(figures, chart)
+    return figures
