@@ -10,7 +10,7 @@ from streams.transport.owner import OwnedPartition, Owner
 from streams.transport.ticker import TICK_EVERY_S, Ticker
 from streams.transport.work import Work
 
-_BRIEF_RECORDS = 50
+_BRIEF_RECORDS, _BRIEF_BYTES = 50, 32_000
 
 
 def add_intake(app: BatchApp, intake: Intake, thread: OneThread) -> None:
@@ -18,7 +18,7 @@ def add_intake(app: BatchApp, intake: Intake, thread: OneThread) -> None:
         """Decode clicks, dead-letter what is none, and regroup the rest by visitor."""
         async for work in works:
             with work.attempt():
-                brief = sum(len(piece.records) for piece in work.slices) <= _BRIEF_RECORDS
+                brief = work.is_within(_BRIEF_RECORDS, _BRIEF_BYTES)  # handing it over would cost as much
                 parcels = intake.regroup(work) if brief else await thread.call(intake.regroup, work)
                 work.finish_with(intake.forward(parcels))
 

@@ -18,19 +18,26 @@ class TouchSampler:
 
     def __init__(self, partitions: int) -> None:
         self._allowed = MOST_A_SECOND * _MEMORY_S / partitions
-        self._recent = np.zeros(partitions)  # touches, decayed
-        self._at_s, self._at_ms = time.monotonic(), 0
+        self._by_wall, self._at_s = np.zeros(partitions), time.monotonic()  # touches, decayed
+        self._by_events, self._at_ms = np.zeros(partitions), np.zeros(partitions)
 
-    def choose(self, touches: Touches, partitions: Ints, clock_ms: int) -> Flags:
-        """Tell which touches to broadcast. Time passes by the wall or by the events, whichever is faster,
-        so an ordinary site's backlog is heard whole, however quickly it is read."""
-        now_s, telling = time.monotonic(), touches.rows["weight"] > 0
-        passed_s = max(now_s - self._at_s, (clock_ms - self._at_ms) / 1000)
-        self._at_s, self._at_ms = now_s, clock_ms
-        self._recent *= math.exp(-passed_s / _MEMORY_S)
-        self._recent += np.bincount(partitions[telling], minlength=len(self._recent))
-        if self._recent.max() > self._allowed:
-            lots = touches.rows["seq"].astype(np.uint64) * _GOLDEN / 2.0**64
-            telling &= lots * self._recent[partitions] < self._allowed
-        chosen: Flags = telling
+    def choose(self, touches: Touches, partitions: Ints) -> Flags:
+        """Tell which touches to broadcast.
+
+        A partition is thinned only if it is too fast both by the wall's time and by its own events', so an
+        ordinary site's backlog is heard whole, however quickly it is read.
+        """
+        chosen: Flags = touches.rows["weight"] > 0
+        counts, now_s = np.bincount(partitions[chosen], minlength=len(self._by_wall)), time.monotonic()
+        self._by_wall *= math.exp((self._at_s - now_s) / _MEMORY_S)
+        for partition in np.flatnonzero((self._by_wall > self._allowed) & (counts > 0)):
+            own = np.flatnonzero(partitions == partition)
+            now_ms = max(self._at_ms[partition], np.median(touches.rows["time_ms"][own]))
+            self._by_events[partition] *= math.exp((self._at_ms[partition] - now_ms) / 1000 / _MEMORY_S)
+            recent = min(self._by_wall[partition], self._by_events[partition])
+            lots = touches.rows["seq"][own].astype(np.uint64) * _GOLDEN / 2.0**64
+            chosen[own] &= lots * recent < self._allowed
+            self._by_events[partition] += counts[partition]
+            self._at_ms[partition] = now_ms
+        self._by_wall, self._at_s = self._by_wall + counts, now_s
         return chosen

@@ -119,7 +119,13 @@ class Owner:
         self.clock.resume(lease.clock_ms)
         answered = committed.offset if committed else -1
         self.partitions[number] = OwnedPartition(
-            partition, lease.offset, answered, str(topic), lease.offset or -1, lease, answered
+            partition,
+            offset=lease.offset,
+            committed=answered,
+            note=str(topic),
+            read_until=lease.offset or -1,
+            lease=lease,
+            silent_until=answered,
         )
         return self.partitions[number]
 

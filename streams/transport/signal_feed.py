@@ -97,7 +97,7 @@ class SignalFeed:
 
     def records_of(self, touches: Touches, partitions: Ints) -> list[bytes]:
         """Return what to broadcast of touches that have just been learned."""
-        chosen = self._sampler.choose(touches, partitions, int(self.signals.state[0]["clock_ms"]))
+        chosen = self._sampler.choose(touches, partitions)
         return list(pack_touches(touches, partitions, chosen, self.layout))
 
     async def broadcast(self, records: Sequence[bytes]) -> None:

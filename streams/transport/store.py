@@ -38,6 +38,7 @@ class FencedError(Exception):
 
     def __init__(self, partition: int) -> None:
         super().__init__(f"partition {partition} has another owner in Redis, or an older state")
+        self.partition = partition
 
 
 @dataclass

@@ -10,7 +10,7 @@ from streams.settings import BehaviourSettings, milliseconds
 from streams.transport.outbox import Outbox
 from streams.transport.owner import OwnedPartition, Owner
 from streams.transport.rounds import Rounds
-from streams.transport.store import Store
+from streams.transport.store import FencedError, Store
 
 TICK_EVERY_S = 0.25  # the sessions that close together hold up the clicks behind them
 _MOST_STEP_S = 2.0
@@ -52,9 +52,11 @@ class Ticker:
         until_ms = END_OF_TIME if clock.quiet_ms > self._gap_ms else now_ms
         try:
             found = await self._owner.thread.call(self._store.due, leases, until_ms, _MOST_VISITORS)
-        except Exception:
+        except Exception as error:
             for claim in claims:  # an idle worker, too, must notice that Redis has gone or gone back
-                claim.dropped = True
+                claim.dropped |= (
+                    not isinstance(error, FencedError) or error.partition == claim.lease.partition
+                )
             raise
         ticks = {
             lease.partition: pack(

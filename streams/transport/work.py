@@ -64,6 +64,13 @@ class Work(Generic[AnyClaim]):
         self.done: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
         self._finishing: asyncio.Task[None] | None = None
 
+    def is_within(self, records: int, size: int) -> bool:
+        """Whether it has at most so many records, and bytes in their values."""
+        return (
+            sum(len(piece.records) for piece in self.slices) <= records
+            and sum(len(record.value or b"") for piece in self.slices for record in piece.records) <= size
+        )
+
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Fail the work on an error, which must not reach Faust: it would restart the agent and read on."""

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from benchmarks.traffic import START_MS
 from streams import sampling
 from streams.touches import TOUCH, Touches
 
@@ -16,7 +17,11 @@ def heard(monkeypatch, rate, seconds, own=range(PARTITIONS), event_speed=1):
         now_s, partitions = first / rate, rng.integers(PARTITIONS, size=BATCH)
         rows["seq"], rows["item"] = first + np.arange(BATCH), rng.integers(10, size=BATCH)
         mine = np.isin(partitions, own)
-        passing = sampler.choose(Touches(rows[mine], b""), partitions[mine], int(now_s * 1000 * event_speed))
+        # Visitors' clocks differ by seconds, and partitions lie hours apart.
+        rows["time_ms"] = (
+            START_MS + now_s * 1000 * event_speed + rng.integers(-2000, 2000, BATCH) - partitions * 10**7
+        )
+        passing = sampler.choose(Touches(rows[mine], b""), partitions[mine])
         chosen[int(now_s)].append(rows["item"][mine][passing])
     return [np.concatenate(second) for second in chosen]
 
@@ -33,6 +38,6 @@ def test_ordinary_traffic_is_broadcast_whole(monkeypatch, rate, seconds, event_s
 @pytest.mark.parametrize("own", [range(8), range(2)])
 @pytest.mark.parametrize("rate", [40_000, 200_000])
 def test_a_flood_is_thinned_to_each_owners_share_and_keeps_its_proportions(monkeypatch, rate, own):
-    last = heard(monkeypatch, rate, 25, own)[-1]
+    last = heard(monkeypatch, rate, 30, own)[-1]
     assert len(last) == pytest.approx(sampling.MOST_A_SECOND * len(own) / PARTITIONS, rel=0.05)
     assert (last == 0).mean() == pytest.approx(0.1, abs=0.015)
