@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from nextclick.archive.files import Archive, DamagedFileError, Part, cover, without_erased
 from streams.erasures import NEVER, Erasures
-from streams.storage import DRAFT
+from streams.storage import DRAFT, StorageError
 
 log = logging.getLogger("nextclick")
 
@@ -48,6 +48,7 @@ class Upkeep:
         self._erasures = erasures
         self._beat = beat
         self._swept: object = None
+        self._whole = True  # no step has failed since the last sweep began
         self._next_sweep_at = 0.0
 
     def oldest_day(self) -> date:
@@ -55,13 +56,15 @@ class Upkeep:
         return (now - min(self._retention, now - datetime.fromtimestamp(0, UTC))).date()
 
     def run(self) -> None:
-        self._drop_old()
-        self._merge()
+        for job in (self._drop_old, self._merge):
+            with self._step():
+                job()
         cutoffs = self._erasures.cutoffs
         if len(self._erasures) and cutoffs is not self._swept and time.monotonic() >= self._next_sweep_at:
-            started = time.monotonic()
+            started, self._whole = time.monotonic(), True
             self._sweep()
-            self._swept, self._next_sweep_at = cutoffs, started + (time.monotonic() - started) / _SWEEP_SHARE
+            self._swept = cutoffs if self._whole else None
+            self._next_sweep_at = started + (time.monotonic() - started) / _SWEEP_SHARE
 
     def _drop_old(self) -> None:
         archive, oldest = self._archive, self.oldest_day()
@@ -90,10 +93,11 @@ class Upkeep:
 
     @contextmanager
     def _step(self) -> Iterator[None]:
-        """One damaged file must not keep new events, or erasures, from the others."""
+        """A file that is damaged or cannot be deleted must not keep new events, or erasures, from others."""
         try:
             yield
-        except DamagedFileError as error:
+        except (DamagedFileError, StorageError) as error:
+            self._whole = False
             log.error("%s", error)
         self._beat()
 

@@ -22,6 +22,7 @@ from streams.clicks.settings import ClickSettings
 from streams.erasures import Erasures, entry_of
 from streams.errors import NextclickError
 from streams.packing import Source, packed_by_visitor
+from streams.storage import Storage, StorageError
 
 DAY_MS = 86_400_000
 NOW_MS = time.time_ns() // 1_000_000
@@ -181,6 +182,32 @@ def test_an_erased_visitor_leaves_old_files_and_stays_out_of_new_ones(location):
     topic.take_numbered(6, 9)
     archiver.work()
     assert items(location) == [0, 2, 3, 5, 6, 8]
+
+
+def test_erasure_goes_on_where_old_days_cannot_be_deleted(tmp_path, monkeypatch, caplog):
+    def refuse(*_):
+        raise StorageError("deleting is denied")
+
+    (topic := Topic()).take_numbered(0, 3, days_ago=9)
+    Archiver(str(tmp_path), topic).work()
+    monkeypatch.setattr(Storage, "delete_folder", refuse)
+    archiver = Archiver(str(tmp_path), topic, retention_days=2)
+    archiver.erasures.read([entry_of("u1", 2 * 10**12)])
+    archiver.work()
+    assert (items(tmp_path), "deleting is denied" in caplog.text) == ([0, 2], True)
+
+
+def test_a_file_that_is_restored_after_a_sweep_is_swept(tmp_path, monkeypatch):
+    monkeypatch.setattr(upkeep, "_SWEEP_SHARE", float("inf"))
+    (topic := Topic()).take_numbered(0, 3)
+    archiver = Archiver(str(tmp_path), topic).work()
+    (file,) = tmp_path.rglob("*.parquet")
+    backup = file.read_bytes()
+    archiver.erasures.read([entry_of("u1", 2 * 10**12)])
+    for data in (backup[:20], backup):
+        file.write_bytes(data)
+        archiver.work()
+    assert items(tmp_path) == [0, 2]
 
 
 def test_offsets_that_kafka_gives_out_again_are_not_taken_for_archived(tmp_path):
