@@ -26,12 +26,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--chart", type=Path, metavar="FILE.png", help="also draw the rates")
 
 
+def _all_cpu_us(figures: Figures) -> float:
+    """A rate flatters whoever uses more cores, so the worker's, Kafka's and Redis's CPU are compared too."""
+    return sum(figures[f"{name}_cpu_us"] for name in ("worker", "kafka", "redis"))
+
+
 def _race(waiting: drain.Backlog, ranked: bool, alone: bool) -> Figures:
     label = waiting.workload.folder.name + ("" if ranked else ", unranked")
     figures = noted(f"{label}: nextclick", drain.ours(waiting, ranked))
     for peer, seconds in () if alone else _PEERS.items():
         theirs = noted(f"{label}: {peer}", drain.peers(waiting, ranked, peer, seconds))
         figures[f"vs_{peer}"] = figures["events_per_second"] / theirs["events_per_second"]
+        figures[f"cpu_vs_{peer}"] = _all_cpu_us(theirs) / _all_cpu_us(figures)
         figures |= prefixed(f"{peer}_", theirs)
     return figures
 

@@ -46,6 +46,15 @@ def _start(site: Installation, count: int) -> tuple[list[int], list[int]]:
     return pids, ports
 
 
+def _all_heard(ports: list[int]) -> list[float]:
+    """Return the workers' counts of touches, once they have stopped rising."""
+    before = None
+    while (counts := [metric(port, _TOUCHES) for port in ports]) != before:
+        before = counts
+        time.sleep(0.2)
+    return counts
+
+
 def _shared_by(servers: LocalStack, workload: workloads.Workload, events: int, count: int) -> Figures:
     with workload.installed(servers.kafka, servers.redis) as site:
         pq.write_table(clicks := workload.clicks(events), site.folder / "clicks.parquet")
@@ -58,8 +67,8 @@ def _shared_by(servers: LocalStack, workload: workloads.Workload, events: int, c
         before = {name: cpu_s(*own) for name, own in groups.items()}
         site.run("send", "clicks.parquet")
         site.wait_for(lambda: site.counts()["accepted"] == len(clicks), 3600, 0.1)
-        site.wait_for(lambda: len({metric(port, _TOUCHES) for port in ports}) == 1, pause_s=0.1)
-        return {
+        heard = _all_heard(ports)
+        return {"least_heard": min(heard)} | {
             f"{name}_cpu_us": (cpu_s(*own) - before[name]) / len(clicks) * 1e6 for name, own in groups.items()
         }
 
@@ -86,9 +95,10 @@ def _hearing(
         for _ in range(int(seconds * rate / size)):
             rows, text = batches[sent // size % (len(batches) - 1)]
             touches = Touches(rows[:size].copy(), text)
+            touches.rows["time_ms"] = time.time_ns() // 1_000_000
             touches.rows["seq"] = first_seq + sent + np.arange(size)
             partitions, sent = (touches.rows["user"] % _PARTITIONS).astype(np.int32), sent + size
-            chosen = sampler.choose(touches, partitions, 0) if sampled else touches.rows["weight"] > 0
+            chosen = sampler.choose(touches, partitions) if sampled else touches.rows["weight"] > 0
             for record in pack_touches(touches, partitions, chosen, layout):
                 producer.produce(f"{site.name}-signals", record)
             time.sleep(max(0, started + sent / rate - time.perf_counter()))
@@ -97,11 +107,8 @@ def _hearing(
     broadcast(_SETTLE_S * sampled)
     heard, before_s = metric(port, _TOUCHES), cpu_s(pid)
     broadcast(_HEARD_S)
-    counts = [-1.0, metric(port, _TOUCHES)]
-    while counts[-1] != counts[-2]:  # it may be behind
-        time.sleep(0.2)
-        counts.append(metric(port, _TOUCHES))
-    return {"cores": (cpu_s(pid) - before_s) / _HEARD_S, "heard_per_second": (counts[-1] - heard) / _HEARD_S}
+    heard = _all_heard([port])[0] - heard
+    return {"cores": (cpu_s(pid) - before_s) / _HEARD_S, "heard_per_second": heard / _HEARD_S}
 
 
 def run(log: str, events: int) -> dict[str, Any]:

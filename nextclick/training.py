@@ -76,7 +76,8 @@ def run_train(settings: Settings, logs: Sequence[str], force: bool, every: timed
     events, erased = training_events(settings, logs)
     if erased:
         print(f"left out {erased:,} events of erased visitors", file=sys.stderr)
-    if not (outcome := release(events, settings, force=force, warm=not logs)).live:
+    warm = not logs  # named logs may be of anything, and must give the same model each time
+    if not (outcome := release(events, settings, force=force, warm=warm)).live:
         raise NextclickError(f"{outcome} (or train with --force)")
     print(outcome, file=sys.stderr)
     print(outcome.version)

@@ -1,4 +1,7 @@
-"""The job in Quix Streams, with its RocksDB store and changelog. Its state, too, is applied exactly once."""
+"""The job in Quix Streams, with its RocksDB store and changelog.
+
+Only its transactions apply state exactly once, as nextclick does. They make its output exactly once too.
+"""
 
 import gc
 import secrets
