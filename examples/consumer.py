@@ -8,7 +8,9 @@ from contextlib import closing, suppress
 from confluent_kafka import Consumer
 
 KAFKA = os.environ.get("NEXTCLICK_KAFKA", "localhost:9092")
-TOPIC = os.environ.get("NEXTCLICK_RECOMMENDATIONS_TOPIC", "recommendations")
+TOPIC = os.environ.get(
+    "NEXTCLICK_RECOMMENDATIONS_TOPIC", os.environ.get("NEXTCLICK_PREFIX", "") + "recommendations"
+)
 
 config = {"bootstrap.servers": KAFKA, "group.id": f"{TOPIC}-example", "auto.offset.reset": "earliest"}
 newest = {}  # in a shop, this is the cache that pages read

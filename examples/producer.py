@@ -10,7 +10,7 @@ import uuid
 from confluent_kafka import Producer
 
 KAFKA = os.environ.get("NEXTCLICK_KAFKA", "localhost:9092")
-TOPIC = os.environ.get("NEXTCLICK_CLICKS_TOPIC", "clicks")
+TOPIC = os.environ.get("NEXTCLICK_CLICKS_TOPIC", os.environ.get("NEXTCLICK_PREFIX", "") + "clicks")
 
 
 def stop_on_failure(error, _message):

@@ -55,7 +55,7 @@ async def _run(settings: Settings, resend: bool) -> None:
             await _show(letters)
             return
         if not (events := (await cluster.describe([settings.events])).get(settings.events)):
-            raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' NEXTCLICK_NAME")
+            raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' name and prefix")
         async with aclosing(Outbox(settings)) as outbox:
             resent, remaining = await letters.resend(
                 outbox, events, await read_ledger(settings, cluster, Erasures())

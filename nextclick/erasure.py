@@ -48,7 +48,9 @@ def run_forget(settings: Settings, user_id: str) -> None:
         async with Cluster.connect(settings) as cluster, aclosing(Outbox(settings)) as outbox:
             # Under a wrong name, new topics would take the erasure and no worker would hear of it.
             if not (events := (await cluster.describe([settings.events])).get(settings.events)):
-                raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' NEXTCLICK_NAME")
+                raise NextclickError(
+                    f"Kafka has no topic {settings.events}; use the workers' name and prefix"
+                )
             await cluster.ensure(topic_configs(settings, settings.erasures))
             await erase(settings, outbox, events, user_id)
 

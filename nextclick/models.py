@@ -100,5 +100,5 @@ def run_rollback(settings: Settings) -> None:
 
 
 def run_prune(settings: Settings) -> None:
-    for version in ModelStore(settings.models).prune(settings.keep_models):
-        print(f"deleted {version}")
+    deleted = ModelStore(settings.models).prune(settings.keep_models)
+    print("\n".join(f"deleted {version}" for version in deleted) or "nothing to delete")

@@ -42,6 +42,11 @@ def release(
     rows = rows_to_train_on(events, current, settings) if current and not force else len(events)
     if current and rows == len(events) and not (force or attended):
         return Release(None, False, f"too few events have come since {current.version} to judge a new model")
+    if current and not force and events["timestamp"][-1].as_py() < current.provenance.last_ms:
+        raise NextclickError(
+            f"the log ends before the data of {current.version} does, so a model of it cannot be compared "
+            "with that one; train with --force to replace it anyway"
+        )
     candidate = train(events.slice(0, rows), settings, settings, attended, current if warm else None)
 
     verdict = Verdict(True, "the gate was skipped" if force else "there was no model to compare it with", {})

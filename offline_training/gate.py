@@ -70,8 +70,8 @@ def judge(candidate: Model, current: Model, log: pa.Table, behaviour: BehaviourS
             return Verdict(True, f"the same model as {current.version}", {})
         return Verdict(
             False,
-            f"it cannot be compared with {current.version}: the log's newest events, which that was not "
-            f"trained on, hold fewer than {LEAST_LISTS} moves from one item to another",
+            f"it cannot be compared with {current.version}: after that version's data ends, the log has "
+            f"fewer than {LEAST_LISTS} moves from one item to another",
             {},
         )
     new, old = (

@@ -7,6 +7,7 @@ The earlier sources start from the previous version only if it has seen nothing 
 
 from collections.abc import Generator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +29,7 @@ from offline_training.taste import feedback_of, fit_taste, ratings_of
 from offline_training.validation import scores_of
 from offline_training.warm_start import warm_start_of
 from streams.allocators import release_freed_memory
-from streams.settings import BehaviourSettings
+from streams.settings import BehaviourSettings, SettingsGroup
 from streams.texts import keys_of, texts_of
 
 RANKER_EVENTS = 30_000  # the ranker gets so many events, but a ninth to a quarter of the log
@@ -104,6 +105,11 @@ def with_items_hidden(log: pa.Table) -> pa.Table:
     return log.filter((keys_of(texts_of(item_ids)) % HIDDEN_ONE_IN != 1)[items])
 
 
+def _own_fields(settings: SettingsGroup, group: type[SettingsGroup]) -> dict[str, Any]:
+    """The object may hold all settings, and servers' addresses and users do not belong in a model."""
+    return settings.model_dump(mode="json", include=set(group.model_fields))
+
+
 def fit_sources(
     log: pa.Table,
     training: TrainingSettings,
@@ -129,7 +135,7 @@ def fit_sources(
         events=len(log),
         first_ms=span["min"],
         last_ms=span["max"],
-        settings=training.model_dump(mode="json") | behaviour.model_dump(mode="json"),
+        settings=_own_fields(training, TrainingSettings) | _own_fields(behaviour, BehaviourSettings),
         curves={"hmm_log_likelihood": hmm_curve, "intent_loss": intent_curve, "taste_loss": taste_curve},
         warm_from=previous.version if previous and start.is_warm else None,
     )

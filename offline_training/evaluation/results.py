@@ -100,6 +100,6 @@ class Evaluation(Struct):
         gap = rival.versus_nextclick["mrr"]
         standing = "ahead of" if gap.high < 0 else "behind" if gap.low > 0 else "within noise of"
         return (
-            f"nextclick is {standing} the best baseline ({rival.name}): {-gap.value:+.3f} MRR, "
-            f"{self.protocol.confidence:.0%} interval {-gap.high:+.3f} to {-gap.low:+.3f}."
+            f"nextclick is {standing} the best baseline ({rival.name}): {-gap.value:+z.3f} MRR, "
+            f"{self.protocol.confidence:.0%} interval {-gap.high:+z.3f} to {-gap.low:+z.3f}."
         )

@@ -53,7 +53,7 @@ def _by_segment(evaluation: Evaluation) -> Table:
 
 def _ablation(evaluation: Evaluation) -> Table:
     def change(gap: Estimate) -> str:
-        return f"{gap.value:+.3f} ({gap.low:+.3f} to {gap.high:+.3f})"
+        return f"{gap.value:+z.3f} ({gap.low:+z.3f} to {gap.high:+z.3f})"
 
     rows = (
         [method.name, change(method.versus_nextclick["hr"]), change(method.versus_nextclick["mrr"])]

@@ -135,8 +135,9 @@ def check_rights(settings: StateSettings) -> None:
                 client.execute_command(command, *arguments)
             except redis.ResponseError as error:
                 if isinstance(error, NoPermissionError) or "unknown command" in str(error):
-                    denied.append(command)
+                    denied.append("SELECT" if "'select'" in str(error) else command)  # sent on connecting
     if denied:
         raise NextclickError(
-            f"Redis denies {', '.join(denied)} on the keys {settings.name}:*; allow them in the user's ACL"
+            f"Redis denies {', '.join(dict.fromkeys(denied))} on the keys {settings.name}:*; "
+            "allow them in the user's ACL"
         )

@@ -174,6 +174,11 @@ def test_what_a_redis_user_lacks_is_named_before_anything_is_written(secured, po
     assert store.states(list("abcdefgh"), 4)[0] == [b""] * 8
 
 
+def test_a_redis_user_who_may_not_choose_a_database_is_told_so(secured):
+    state = StateSettings(redis=secured.redis().replace("?", "/1?"), prefix="shop-r.")
+    assert "denies SELECT on" in str(refusal(check_rights, state))
+
+
 def test_a_broker_that_is_down_gets_its_replicas(secured, operator):
     for topic, flags, replicas in (("shop-fit", {}, 2), ("shop-single", {"replicas": 1}, 1)):
         ensure(secured.login("owner") | flags, {topic: {}})

@@ -94,8 +94,17 @@ def test_with_no_newer_events_only_the_same_model_passes(nextclick, first):
     same, older = current(), CLICKS.slice(0, 6000)
     shuffled = older["item_id"].take(np.random.default_rng(0).permutation(6000))
     pq.write_table(older.set_column(1, "item_id", shuffled), "shuffled.parquet")
-    assert "cannot be compared" in nextclick("train", "shuffled.parquet", status=1).err
+    stored = ModelStore("models").names()
+    assert "the log ends before" in nextclick("train", "shuffled.parquet", status=1).err
+    assert ModelStore("models").names() == stored
+    assert "cannot be compared" in nextclick("train", "first.parquet", "--seed", "1", status=1).err
     assert current() == same
+
+
+def test_a_version_records_only_the_settings_that_shaped_it(first):
+    settings = ModelStore("models").manifest(first).provenance.settings
+    assert {"seed", "session_gap"} <= settings.keys()
+    assert not {"kafka", "kafka_username", "redis", "models"} & settings.keys()
 
 
 def test_a_release_during_training_is_what_the_candidate_must_match(nextclick, first, monkeypatch):
