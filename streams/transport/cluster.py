@@ -12,10 +12,13 @@ from aiokafka.structs import OffsetAndMetadata
 from streams.errors import NextclickError
 from streams.settings import KafkaSettings
 from streams.transport import topic_setup
+from streams.transport.broken_connections import guard_writes
 from streams.transport.kafka_security import diagnose, security_options
 from streams.transport.topic_ids import TopicIdsRequest
 
 REQUEST_TIMEOUT_S = 10
+
+guard_writes()  # here, since every client takes its options from this module
 
 
 class Topic(NamedTuple):

@@ -165,6 +165,8 @@ class Rounds:
         sizes = {name: topic.partitions for name, topic in self._topics.items()}
         if not (wanted := sorted(p for p in missing if p.partition < sizes.get(p.topic, 0))):
             return
+        # A consumer that cannot reach Kafka may have been replaced unawares, and must fence nobody.
+        await self._call(lambda consumer: consumer.end_offsets(wanted))
         committed = await self._cluster.committed(self._group, wanted)
         claims = [
             await self._readers[p.topic].claim(p, self._topics[p.topic], committed.get(p)) for p in wanted
