@@ -1,6 +1,5 @@
 """A trained model: its arrays, and what is known of its training."""
 
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -68,7 +67,9 @@ class Model:
 
 
 def new_version() -> str:
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(2)}"
+    """The suffix is the fraction of the second, so that names sort by age."""
+    now = datetime.now(UTC)
+    return f"{now:%Y%m%dT%H%M%S}-{now.microsecond * 0x10000 // 10**6:04x}"
 
 
 def tensors_of(model: Model) -> dict[str, np.ndarray]:

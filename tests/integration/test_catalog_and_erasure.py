@@ -71,7 +71,7 @@ def test_an_erasure_outlives_a_backlog_dead_letters_a_rebuilt_redis_and_reaches_
     pq.write_table(pa.table(clicks), site.folder / "clicks.parquet")
     for changed in ({"kafka": ""}, {"kafka": site.kafka, "models": site.folder / "elsewhere"}):
         site.settings |= changed
-        version = site.run("train", "clicks.parquet").stdout.strip()
+        version = site.run("train", "clicks.parquet", "--force").stdout.strip()
         model = ModelStore(str(site.settings["models"])).load(version)
         assert model.visitor_keys.tolist() == keys_of(texts_of(["bob"])).tolist()
 

@@ -138,7 +138,9 @@ def test_a_running_worker_picks_up_each_new_version_and_stops_promptly(site, sho
     site.wait_for(site.store.layout)
     assert model_in_use() is None
     for states in (4, 9):
-        version = site.run("train", shop / "history.parquet", "--hmm-states", states).stdout.strip()
+        version = site.run(
+            "train", shop / "history.parquet", "--force", "--hmm-states", states
+        ).stdout.strip()
         site.wait_for(lambda: model_in_use() == version, pause_s=0.3)  # noqa: B023
     worker.terminate()
     assert worker.wait(30) == 0
