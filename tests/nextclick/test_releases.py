@@ -91,8 +91,8 @@ def test_force_skips_the_gate_and_holds_nothing_out(nextclick, first, bad_traini
 
 def test_with_no_newer_events_only_the_same_model_passes(nextclick, first):
     assert "the same model" in nextclick("train", "first.parquet").err
-    same, older = current(), CLICKS.slice(0, 6000)
-    shuffled = older["item_id"].take(np.random.default_rng(0).permutation(6000))
+    same, older = current(), CLICKS.slice(0, 5000)
+    shuffled = older["item_id"].take(np.random.default_rng(0).permutation(5000))
     pq.write_table(older.set_column(1, "item_id", shuffled), "shuffled.parquet")
     stored = ModelStore("models").names()
     assert "the log ends before" in nextclick("train", "shuffled.parquet", status=1).err
