@@ -93,7 +93,7 @@ def ask(compose, method, path, body=None, token=None):
 def test_lists_come_before_there_is_a_model(lists):
     assert {answer["model"] for answer in lists.before} == {None}
     assert len({answer["user_id"] for answer in lists.before}) == 40
-    assert len(lists.before[-1]["items"]) == 10
+    assert max(len(answer["items"]) for answer in lists.before) == 10  # partitions come in any order
 
 
 def test_a_first_model_goes_live_with_only_clicks_arriving(compose, lists):
