@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from inference.engine import Answers, CurrentRecommender
+from streams.transport.delivery import Delivery
 from streams.transport.faust_driver import BatchApp
 from streams.transport.owner import Change, Owner
 from streams.transport.signal_feed import SignalFeed
@@ -14,7 +15,12 @@ _BRIEF_LISTS = 50
 
 
 def add_inference(
-    app: BatchApp, changes: Any, owner: Owner, current: CurrentRecommender, feed: SignalFeed
+    app: BatchApp,
+    changes: Any,
+    owner: Owner,
+    current: CurrentRecommender,
+    feed: SignalFeed,
+    delivery: Delivery,
 ) -> None:
     async def recommend(changes: AsyncIterable[Change]) -> None:
         """Learn and rank row by row; then have the output delivered, and the change committed."""
@@ -32,7 +38,7 @@ def add_inference(
 
     async def deliver_and_commit(change: Change, answers: Answers, touches: list[bytes]) -> None:
         # In this order, a crash in between repeats output and loses none.
-        await asyncio.gather(owner.deliver(change, answers.lists), feed.broadcast(touches))
+        await asyncio.gather(delivery.deliver(change, answers.lists), feed.broadcast(touches))
         await owner.commit(change, answers.statistics)
 
     app.agent(changes)(recommend)

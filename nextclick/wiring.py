@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from aiokafka import ConsumerRecord
 
-from inference.catalog import Catalog, Changes, changes_of
+from inference.catalog import Catalog, changes_of
 from inference.engine import CurrentRecommender
 from inference.ranking import Knowledge
 from inference.versions import ModelStore
+from nextclick.catalog_feed import CatalogFeed
 from nextclick.settings import Settings
 from nextclick.topics import topic_configs
-from streams.catalog_records import change_of
 from streams.clicks.decode import ClickDecoder
 from streams.transport.cluster import Cluster, Topic
-from streams.transport.follower import Follower
+from streams.transport.follower import Follower, Handler
 from streams.transport.outbox import Outbox
 from streams.transport.signal_feed import SignalFeed
 from streams.warm_up import warm_up
@@ -59,19 +59,6 @@ class Parts(NamedTuple):
                 task.cancel()
 
 
-def _catalog_changes(records: Sequence[ConsumerRecord]) -> Changes:
-    items, written, faults = [], [], []
-    for record in records:
-        try:
-            items.append(change_of(record.key, record.value))
-            written.append((record.partition, record.timestamp))
-        except ValueError as error:
-            faults.append(f"{record.topic} partition {record.partition} offset {record.offset}: {error}")
-    if faults:
-        log.warning("skipped %d catalogue records; the first is %s", len(faults), faults[0])
-    return changes_of(items, written)
-
-
 @asynccontextmanager
 async def open_parts(
     settings: Settings, check: Callable[[Topic], None] = lambda _: None
@@ -90,15 +77,12 @@ async def open_parts(
             log.warning("no model in %s yet: until then, lists come from the stream alone", settings.models)
         current.recommender.warm_up()
 
-        async def shelve(records: Sequence[ConsumerRecord]) -> None:
-            await feed.thread.call(
-                knowledge.catalog.apply, await asyncio.to_thread(_catalog_changes, records)
-            )
-
-        async def erase(records: Sequence[ConsumerRecord]) -> None:
+        async def erase(records: Sequence[ConsumerRecord], /) -> None:
             knowledge.erasures.read((record.key, record.value) for record in records)
 
-        follower = Follower(settings, cluster, {settings.catalog_topic: shelve, settings.erasures: erase})
+        catalog_feed = CatalogFeed(settings, cluster, outbox, knowledge.catalog, feed.thread)
+        handlers: dict[str, Handler] = {settings.catalog_topic: catalog_feed.apply, settings.erasures: erase}
+        follower = Follower(settings, cluster, handlers)
         await stack.enter_async_context(follower.caught_up())
         await stack.enter_async_context(feed.restored(cluster))
         yield Parts(cluster, events, outbox, decoder, feed, follower, knowledge, current)

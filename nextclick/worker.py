@@ -15,6 +15,7 @@ from nextclick.sampler import Sampler
 from nextclick.settings import Settings
 from nextclick.wiring import open_parts
 from streams.agents import add_behaviour, add_intake
+from streams.transport.delivery import Delivery
 from streams.transport.faust_driver import BatchApp
 from streams.transport.group import LagGauge
 from streams.transport.intake import Intake
@@ -53,12 +54,12 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
         intake = Intake(settings, parts.decoder, store, outbox, parts.events, erasures)
         # Intake, behaviour and commits need the GIL. On threads of their own they would only pass it around.
         thread = OneThread("stream")
-        owner = Owner(settings, settings, store, outbox, erasures, thread)
+        owner = Owner(settings, settings, store, erasures, thread)
         rounds = Rounds(settings.name, parts.cluster, [owner, intake])
         app = BatchApp(settings, rounds)
         add_intake(app, intake, thread)
         changes = add_behaviour(app, owner, Ticker(settings, owner, rounds, store, outbox))
-        add_inference(app, changes, owner, parts.current, feed)
+        add_inference(app, changes, owner, parts.current, feed, Delivery(settings, outbox))
         add_snapshots(app, owner, feed, settings.snapshot_every)
         sampler = Sampler(LagGauge(settings, parts.cluster), store)
         metrics = WorkerMetrics(parts, rounds, store, sampler)

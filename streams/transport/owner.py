@@ -29,7 +29,6 @@ from streams.settings import BehaviourSettings, TransportSettings
 from streams.texts import texts_of
 from streams.transport.cluster import Topic
 from streams.transport.one_thread import OneThread
-from streams.transport.outbox import Outbox
 from streams.transport.store import Commit, Lease, Store
 from streams.transport.work import Claim, Work
 from streams.views import Views
@@ -91,7 +90,6 @@ class Owner:
         settings: TransportSettings,
         behaviour: BehaviourSettings,
         store: Store,
-        outbox: Outbox,
         erasures: Erasures,
         thread: OneThread,
     ):
@@ -105,7 +103,6 @@ class Owner:
         self._lifetime = state_lifetime(behaviour)
         self._store = store
         self._erasures = erasures
-        self._outbox = outbox
         self._documents = Documents()
 
     async def claim(
@@ -156,13 +153,6 @@ class Owner:
             views = views._replace(rows=views.rows[loud[views.rows["row"]]])
             summaries, rows = [summaries[i] for i in np.flatnonzero(loud[rows])], rows[loud[rows]]
         return Change(work, arrivals, visitors, applied, views, users.take(rows), summaries)
-
-    async def deliver(self, change: Change, lists: list[bytes]) -> None:
-        keys = change.arrivals.batch["user_id"].take(change.views.rows["row"])
-        await asyncio.gather(
-            self._outbox.send_keyed(self._settings.recommendations_topic, keys, lists),
-            self._outbox.send_keyed(self._settings.sessions_topic, change.summary_keys, change.summaries),
-        )
 
     async def commit(self, change: Change, statistics: Counter[str]) -> None:
         self.clock.observe(change.applied.views)
