@@ -11,8 +11,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-import streams.kernels  # noqa: F401 - a change here must renew the kernel cache
-
 WIDE, NARROW = 32, 8  # lanes
 TALL = 4  # rows
 

@@ -88,7 +88,7 @@ def _check_writable(cache: Path) -> None:
 
 
 def run_compile(_: Settings) -> None:
-    _check_writable(cache := cache_folder("streams").parent)
+    _check_writable(cache := cache_folder())
     print(f"compiling into {cache}; the first time takes a few minutes", file=sys.stderr)
     with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         _run_everything(Path(folder))

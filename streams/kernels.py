@@ -29,7 +29,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        dispatcher._cache = KernelCache(function)
+        dispatcher._cache = KernelCache(dispatcher)
         return cast(Function, dispatcher)
 
     return decorate
@@ -50,7 +50,8 @@ def vector_kernel(function: Function) -> Function:
 
 def _as_step(function: Function, fastmath: set[str] | bool) -> Function:
     options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, register_jitable(**options, forceinline=True, fastmath=fastmath)(function))
+    vars(function).update(options, forceinline=True, fastmath=fastmath)  # where the cache's digest sees them
+    return cast(Function, register_jitable(**vars(function))(function))
 
 
 def step(function: Function) -> Function:

@@ -7,8 +7,6 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-import streams.kernels  # noqa: F401 - a change here must renew the kernel cache
-
 _LINE_BYTES = 64
 _WORD = ir.IntType(32)
 _READ, _SECOND_LEVEL, _DATA = _WORD(0), _WORD(2), _WORD(1)

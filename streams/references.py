@@ -11,8 +11,6 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 
-import streams.kernels  # noqa: F401 - a change here must renew the kernel cache
-
 _MOST_FIELDS_BY_VALUE = 5
 
 
