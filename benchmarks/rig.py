@@ -18,6 +18,8 @@ from typing import Any, NamedTuple, Self
 
 import aiokafka.admin
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
@@ -28,7 +30,13 @@ from streams.settings import BehaviourSettings, StateSettings
 from streams.transport.store import Store
 
 PATIENCE_S = 120  # a first start compiles the kernels
+CHECKOUT = Path(__file__).parents[1]
 _QUIET = {"log_level": 0}
+_ARCHIVED = pa.schema(
+    {"user_id": pa.string(), "timestamp": pa.int64()}
+    | dict.fromkeys(("item_id", "event_type", "event_id", "query"), pa.string())
+    | {"value": pa.float32()}
+)
 
 
 class Reply(NamedTuple):
@@ -96,6 +104,7 @@ class Installation:
             "catalog_topic": f"{self.name}-catalog",
             **settings,
         }
+        self.source = CHECKOUT  # the source tree that commands run
         self.workers: list[subprocess.Popen[bytes]] = []
         self._ends: dict[str, dict[TopicPartition, Any]] = {}
 
@@ -110,8 +119,7 @@ class Installation:
     def command(self, arguments: Iterable[object], module: str = "nextclick") -> dict[str, Any]:
         """Return what `subprocess` needs to run a module with this installation's settings."""
         variables = {f"NEXTCLICK_{name.upper()}": str(value) for name, value in self.settings.items()}
-        if module != "nextclick":  # the benchmarks are not installed
-            variables["PYTHONPATH"] = str(Path(__file__).parents[1])
+        variables["PYTHONPATH"] = str(self.source)
         command = [sys.executable, "-m", module, *map(str, arguments)]
         return {"args": command, "env": os.environ | variables, "cwd": self.folder}
 
@@ -157,6 +165,14 @@ class Installation:
         self.wait_for(lambda: probe(port, "/healthz"), 2 * PATIENCE_S)
         return server
 
+    def stop(self, *processes: subprocess.Popen[bytes]) -> None:
+        """Send SIGTERM, and wait for a clean exit."""
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            if process.wait(PATIENCE_S):
+                raise RuntimeError(f"a process exited with {process.returncode}:\n{self.log()[-2000:]}")
+
     def log(self) -> str:
         path = self.folder / "workers.log"
         return path.read_text() if path.exists() else ""
@@ -181,6 +197,14 @@ class Installation:
     def visitor(self, user_id: str) -> dict[str, Any] | None:
         state = self.store.state(user_id)
         return features(Behaviour(BehaviourSettings()).view(user_id, state)) if state else None
+
+    def archived(self) -> list[list[Any]]:
+        """Return the rows in the archive's folder, sorted. During a merge, some are there twice."""
+        while True:
+            with suppress(FileNotFoundError):  # merged away meanwhile
+                paths = self.folder.glob("archive/*/day=*/[0-9a-f]*.parquet")
+                tables = [pq.ParquetFile(path).read(list(_ARCHIVED.names)).cast(_ARCHIVED) for path in paths]
+                return sorted(([*row.values()] for table in tables for row in table.to_pylist()), key=repr)
 
     @cached_property
     def admin(self) -> AdminClient:
