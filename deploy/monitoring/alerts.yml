@@ -91,6 +91,13 @@ groups:
         annotations:
           summary: The API answers without Redis, so its lists are not personal.
           description: nextclick status names the cause.
+      - alert: NextclickApiBehind
+        expr: avg_over_time(nextclick_api_behind[5m]) > 0.5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot follow Kafka, so its lists may show items that are sold out."
+          description: It still answers. Its log has the cause.
 
   - name: nextclick-model
     rules:

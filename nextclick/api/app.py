@@ -74,18 +74,20 @@ def _open_handler(respond: Callable[[], web.Response], gate: Gate) -> Handler:
     return handle
 
 
-def _probe(cause: str | None) -> web.Response:
-    return answer(Health(cause is None, cause), 503 if cause else 200)
+def _probe() -> web.Response:
+    """Pass always. Lists need neither Kafka nor Redis, and an outage would fail every copy at once."""
+    return answer(Health(ok=True, cause=None))
 
 
 def make_app(front: Storefront, settings: Settings, gate: Gate) -> web.Application:
-    metrics, document = RequestMetrics(lambda: front.degraded_lists), openapi_document(ROUTES)
+    metrics = RequestMetrics(lambda: front.degraded_lists, front.unready)
+    document = openapi_document(ROUTES)
     app = web.Application(middlewares=[_answering(metrics)], client_max_size=settings.max_body_bytes)
     for route in ROUTES:
         app.router.add_route(route.method, route.path, _route_handler(route, front, gate))
     open_routes: dict[str, Callable[[], web.Response]] = {
-        "/healthz": lambda: _probe(None),
-        "/readyz": lambda: _probe(front.unready()),
+        "/healthz": _probe,
+        "/readyz": _probe,
         "/metrics": lambda: exposition(front.metrics, metrics),
         "/openapi.json": lambda: answer(document),
     }

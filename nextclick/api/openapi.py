@@ -65,13 +65,11 @@ class _Writer:
         return operation
 
     def probes(self) -> Json:
-        passes, fails = self.response("It passes.", Health), self.response("It fails.", Health)
+        passes = self.response("It passes.", Health)
         text = {"description": "Prometheus's text format.", "content": {"text/plain": {}}}
         return {
             "/healthz": {"get": {"summary": "Pass while the process answers.", "responses": {200: passes}}},
-            "/readyz": {
-                "get": {"summary": "Pass while it can serve.", "responses": {200: passes, 503: fails}}
-            },
+            "/readyz": {"get": {"summary": "Pass while it can answer lists.", "responses": {200: passes}}},
             "/metrics": {"get": {"summary": "Show counts and latencies.", "responses": {200: text}}},
         }
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from benchmarks.rig import Installation, call, probe
+from benchmarks.rig import Installation, call, metric, probe
 from nextclick.stack import local_stack
 from nextclick.stack.server import free_ports
 
@@ -39,12 +39,14 @@ def test_lists_go_on_while_redis_and_kafka_are_down_and_sigterm_ends_it_cleanly(
         stack.redis_server.start()
         site.wait_for(lambda: not degraded())
 
+        site.wait_for(lambda: not metric(port, "nextclick_api_behind"))
         kill(stack.kafka_server)
         posted = call(port, "POST", "/v1/events", CLICK)
         assert posted.status == 503
         assert "Kafka" in posted.json()["error"]
-        assert not degraded()
-        assert probe(port, "/healthz") == 200
+        site.wait_for(lambda: not degraded())
+        site.wait_for(lambda: metric(port, "nextclick_api_behind"))
+        assert [probe(port, path) for path in ("/healthz", "/readyz")] == [200, 200]
 
         server.terminate()
         assert server.wait(60) == 0
