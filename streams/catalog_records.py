@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Annotated, Any
 
@@ -31,6 +32,8 @@ _WORDS = dict.fromkeys(("true", "t", "yes", "y", "instock", "available", "preord
 _WORDS |= dict.fromkeys(
     ("false", "f", "no", "n", "outofstock", "soldout", "unavailable", "discontinued"), False
 )
+_BLANKS = (None, "")
+_STOCK_WORDS = re.compile("stock|avail|soldout|inventory|discontinued")
 
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -84,12 +87,27 @@ def _labels(value: Any) -> list[str]:
     return list(dict.fromkeys(filter(None, texts)))[:MAX_LABELS]
 
 
-def item_of(record: Mapping[str, Any], fields: Mapping[str, str], key: str | None = None) -> CatalogItem:
-    """Read a record by `fields_among` its names, or raise ValueError. What is too long is cut."""
-    found = {field: record.get(name) for field, name in fields.items()}
+def _located(record: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, str]]:
+    """Return the object that holds the item, and the key of each of its fields."""
+    payload = record.get("payload")  # Kafka Connect's envelope
+    if isinstance(payload, dict) and fields_among(tuple(payload)):
+        record = payload
+    fields = fields_among(tuple(record))
+    if "available" in fields and record[fields["available"]] in _BLANKS:  # it must not hide a stock of 0
+        filled = fields_among(tuple(name for name, value in record.items() if value not in _BLANKS))
+        fields = fields | {"available": filled.get("available", fields["available"])}
+    return record, fields
+
+
+def item_of(record: Mapping[str, Any], key: bytes | None = None) -> CatalogItem:
+    """Read a record of a topic, a file or a request, or raise ValueError. What is too long is cut."""
+    record, fields = _located(record)
+    if not fields:
+        raise ValueError("the record has none of item_id, available, title, categories and tags")
+    found = {field: record[name] for field, name in fields.items()}
     title = id_text(found.get("title"))
     return CatalogItem(
-        checked_id(key or found.get("item_id")),
+        checked_id(("item_id" not in record and _id_in_key(key)) or found.get("item_id")),
         _is_available(found.get("available")),
         title.strip()[:MAX_TITLE] if isinstance(title, str) else "",
         _labels(found.get("categories")),
@@ -97,18 +115,39 @@ def item_of(record: Mapping[str, Any], fields: Mapping[str, str], key: str | Non
     )
 
 
+def unread_keys(record: Mapping[str, Any]) -> list[str]:
+    """Name the keys that `item_of` leaves out. Raise ValueError if it loses something meant for a field."""
+    record, fields = _located(record)
+    for field in fields.keys() & {"title", "categories", "tags"}:
+        value = record[fields[field]]
+        for entry in value if isinstance(value, list) and field != "title" else [value]:
+            if isinstance(text := id_text(entry), ValueError):
+                raise ValueError(f"{fields[field]} {text}")
+    unread = [name for name, value in record.items() if value not in _BLANKS and name not in fields.values()]
+    unstated = "available" not in fields or record[fields["available"]] in _BLANKS
+    if unstated and (name := next(filter(_suggests_availability, unread), None)):
+        raise ValueError(
+            f"{shown(name)} is not read, so the item would be on sale; add available: true or false"
+        )
+    return unread
+
+
+@lru_cache(256)
+def _suggests_availability(name: str) -> bool:
+    plain = plain_name(name)
+    return bool(_STOCK_WORDS.search(plain) or get_close_matches(plain, _NAMES["available"].split(), 1, 0.8))
+
+
+def _id_in_key(key: bytes | None) -> str | bytes | None:
+    quoted = key and len(key) > 1 and key[:1] == key[-1:] == b'"'  # as a JSON serialiser writes it
+    return msgspec.json.decode(key, type=str) if key and quoted else key
+
+
 def change_of(key: bytes | None, value: bytes | None) -> CatalogItem:
     """Read a record of the catalogue topic, or raise ValueError. A deleted item is an unavailable blank."""
+    if value is None:
+        return CatalogItem(checked_id(_id_in_key(key)), available=False)
     try:
-        quoted = key and len(key) > 1 and key[:1] == key[-1:] == b'"'  # as a JSON serialiser writes it
-        item_id = msgspec.json.decode(key, type=str) if key and quoted else key
-        if value is None:
-            return CatalogItem(checked_id(item_id), available=False)
-        record = _decode_object(value)
+        return item_of(_decode_object(value), key)
     except RecursionError:
         raise ValueError("the record is nested too deeply") from None
-    if isinstance(record.get("payload"), dict):  # Kafka Connect's envelope
-        record = record["payload"]
-    if not (fields := fields_among(tuple(record))):
-        raise ValueError("the record has none of item_id, available, title, categories and tags")
-    return item_of(record, fields, checked_id(item_id) if item_id and "item_id" not in record else None)

@@ -1,16 +1,12 @@
 """Finding the files of a log, and reading each by what it holds."""
 
-import codecs
 import glob
-import gzip
 import re
 from collections.abc import Iterator, Sequence
-from io import BufferedReader, BytesIO
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO, cast
 
-import msgspec
-
+from offline_training.logs.bounded import BLOCK_BYTES, LONG_LINE, TOO_LONG, json_entries, line_blocks, opened
 from offline_training.logs.chunks import CHUNK_ROWS, Chunks, object_chunk
 from offline_training.logs.parquet import read_parquet
 from offline_training.logs.tables import read_table
@@ -21,11 +17,9 @@ from streams.errors import NextclickError
 
 NOT_UTF8 = "the text is not UTF-8; save it as UTF-8, plain or gzipped"
 
-_BLOCK_BYTES = 1 << 22
 _NO_LOG = re.compile(r"^[._]|^readme|\.(md|crc)$", re.IGNORECASE)  # what else lies in a folder of logs
 _JSON_LINE = re.compile(rb'^\s*(\[\s*)?\{\s*["}]', re.MULTILINE)
 _JSON_DOCUMENT = re.compile(rb"\s*(\[\s*[]{]|\{\s*\n\s*\")")
-_DOCUMENTS, _ARRAY = msgspec.json.Decoder(msgspec.Raw), msgspec.json.Decoder(list[msgspec.Raw])
 
 
 def files_of(paths: Sequence[str]) -> list[Path]:
@@ -49,47 +43,42 @@ def _walk(path: Path) -> Iterator[Path]:
 
 
 def read_file(path: Path, mapping: FieldMapping) -> Chunks:
-    with path.open("rb") as raw:
-        file = (
-            BufferedReader(gzip.GzipFile(fileobj=raw), 1 << 16)
-            if raw.peek(2).startswith(b"\x1f\x8b")
-            else raw
-        )
-        start = file.peek(4096)[:4096].removeprefix(codecs.BOM_UTF8)
+    with opened(path) as file:
+        start = file.peek(4096)[:4096]
         if start.startswith(b"PAR1"):
-            yield from read_parquet(path if file is raw and raw.seekable() else BytesIO(file.read()), mapping)
+            yield from read_parquet(file, mapping)
         elif start.startswith(b"PK\3\4"):
             raise NextclickError("a zip archive or a spreadsheet; unpack it, or save it as CSV")
         elif start.count(b"\0") > len(start) // 4:
             raise NextclickError(NOT_UTF8)
         elif _JSON_DOCUMENT.match(start):
-            yield from _read_json(cast(BinaryIO, file), False, mapping)
+            yield from _read_json(_entry_blocks(file), "entry", mapping)
         elif _JSON_LINE.search(b"\n".join(start.strip().splitlines()[:5])):
-            yield from _read_json(cast(BinaryIO, file), True, mapping)
+            yield from _read_json(line_blocks(file), "line", mapping)
         else:
-            yield from read_table(cast(BinaryIO, file), mapping)
+            yield from read_table(file, mapping)
 
 
-def _read_json(file: BinaryIO, by_line: bool, mapping: FieldMapping) -> Chunks:
+def _read_json(blocks: Iterator[list[bytes]], unit: str, mapping: FieldMapping) -> Chunks:
     done = 0
-    for records in _lines(file) if by_line else _entries(file):
-        filled = [number for number, record in enumerate(records) if record.strip()]
-        faults: Faults = {}
-        objects = parse([records[number] for number in filled], faults)
-        places = [done + number + 1 for number in filled]
-        yield object_chunk(objects, faults, mapping, places, "line" if by_line else "entry")
-        done += len(records)
+    for block in blocks:
+        for first in range(0, len(block), CHUNK_ROWS):
+            records = [record.strip() for record in block[first : first + CHUNK_ROWS]]
+            filled = list(filter(None, records))
+            faults: Faults = {}
+            objects = parse(filled, faults)
+            faults |= {row: TOO_LONG for row in faults if filled[row] == LONG_LINE.strip()}
+            places = [number for number, record in enumerate(records, done + 1) if record]
+            yield object_chunk(objects, faults, mapping, places, unit)
+            done += len(records)
 
 
-def _lines(file: BinaryIO) -> Iterator[list[bytes]]:
-    while block := file.read(_BLOCK_BYTES) + file.readline():
-        yield block.removeprefix(codecs.BOM_UTF8).splitlines()
-
-
-def _entries(file: BinaryIO) -> Iterator[list[bytes]]:
-    """Read JSON that is not one record a line: arrays, or indented objects."""
-    entries: list[bytes] = []
-    for document in map(bytes, _DOCUMENTS.decode_lines(file.read().removeprefix(codecs.BOM_UTF8))):
-        entries += map(bytes, _ARRAY.decode(document)) if document.startswith(b"[") else [document]
-    for first in range(0, len(entries), CHUNK_ROWS):
-        yield entries[first : first + CHUNK_ROWS]
+def _entry_blocks(file: BufferedReader) -> Iterator[list[bytes]]:
+    block: list[bytes] = []
+    size = 0
+    for entry in json_entries(file):
+        block.append(entry)
+        if (size := size + len(entry)) >= BLOCK_BYTES:
+            yield block
+            block, size = [], 0
+    yield block

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from offline_training.logs.bounded import MAX_COLUMNS
 from offline_training.logs.chunks import require_columns
 from streams.clicks.cells import values
 from streams.clicks.faults import Faults, Reason
@@ -40,11 +41,11 @@ def table_reader(lines: Iterable[str], separator: str) -> Any:
 
 
 def _rows(head: Sequence[str], separator: str) -> Iterator[tuple[int, Row]]:
-    """Yield each row that is not blank, with the line it ends on."""
+    """Yield each row that is neither blank nor too wide, with the line it ends on."""
     reader = table_reader(head, separator)
     while reader.line_num < len(head):
         with suppress(csv.Error):
-            if any(row := [cell.strip() for cell in next(reader)]):
+            if len(cells := next(reader)) <= MAX_COLUMNS and any(row := [cell.strip() for cell in cells]):
                 yield reader.line_num, row
 
 
@@ -78,7 +79,9 @@ def find_layout(head: Sequence[str], mapping: FieldMapping) -> Layout:
             (line, row) for line, row in tables[separator] if len(row) == width and sum(map(bool, row)) > 1
         ]
         if not share or not rows:
-            raise NextclickError("no table: no rows with columns parted by a comma, tab, semicolon, | or ::")
+            raise NextclickError(
+                f"no table: no rows of 2 to {MAX_COLUMNS:,} columns parted by comma, tab, semicolon, | or ::"
+            )
         (line, header), body = rows[0], [row for _, row in rows[1:]]
         if not _is_header(header, body):
             names = [f"column {number}" for number in range(1, width + 1)]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -56,7 +55,7 @@ def _read(path: Path, settings: ClickSettings, first_record: int) -> Reading:
             reading.add(chunk)
     except UnicodeDecodeError:
         raise NextclickError(f"{path}: {NOT_UTF8}") from None
-    except (EOFError, OSError, zlib.error, pa.ArrowException, msgspec.DecodeError, RecursionError) as error:
+    except (EOFError, OSError, zlib.error, pa.ArrowException, RecursionError) as error:
         if isinstance(error, OSError) and error.errno:  # the system's own, such as a lack of permission
             raise
         cause = " ".join(str(error).split())

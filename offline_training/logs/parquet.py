@@ -1,12 +1,10 @@
 """Parquet files."""
 
 from functools import partial
-from pathlib import Path
-from typing import BinaryIO
+from io import BufferedReader
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from offline_training.logs.chunks import (
     CHUNK_ROWS,
@@ -16,19 +14,19 @@ from offline_training.logs.chunks import (
     object_chunk,
     require_columns,
 )
+from offline_training.logs.parquet_batches import parquet_batches
 from streams.clicks.cells import Column
 from streams.clicks.mapping import FieldMapping
 from streams.clicks.settings import VISITOR_FIELDS
 from streams.errors import NextclickError
 
 
-def read_parquet(source: Path | BinaryIO, mapping: FieldMapping) -> Chunks:
+def read_parquet(file: BufferedReader, mapping: FieldMapping) -> Chunks:
     done = 0
-    with pq.ParquetFile(source) as file:
-        schema = pa.schema([field.with_type(_in_microseconds(field.type)) for field in file.schema_arrow])
-        for batch in file.iter_batches(4 * CHUNK_ROWS):
-            places = range(done + 1, (done := done + len(batch)) + 1)
-            yield _chunk(pa.Table.from_batches([batch]).cast(schema, safe=False), mapping, places)
+    for batch in parquet_batches(file, 4 * CHUNK_ROWS):
+        schema = pa.schema([field.with_type(_in_microseconds(field.type)) for field in batch.schema])
+        places = range(done + 1, (done := done + len(batch)) + 1)
+        yield _chunk(pa.Table.from_batches([batch]).cast(schema, safe=False), mapping, places)
 
 
 def _in_microseconds(kind: pa.DataType) -> pa.DataType:

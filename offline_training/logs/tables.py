@@ -3,43 +3,45 @@
 import csv
 from collections.abc import Iterator
 from functools import partial
-from io import TextIOWrapper
-from itertools import chain, islice
+from io import BufferedReader
+from itertools import chain
 from operator import itemgetter
-from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from offline_training.logs.bounded import LONG_ROW, TOO_LONG, TableLines
 from offline_training.logs.chunks import CHUNK_ROWS, MAIN_FIELDS, Chunks, column_chunk
 from offline_training.logs.layout import HEAD_LINES, Layout, Row, find_layout, table_reader
 from streams.clicks.cells import Column
 from streams.clicks.faults import Fault, Faults, Reason, shown
 from streams.clicks.mapping import FieldMapping
-from streams.clicks.messages import MAX_RECORD_BYTES
 from streams.errors import NextclickError
 
+_CHUNK_BYTES, _CHUNK_CELLS = 1 << 24, 1 << 21
 _NULLS = pa.array(["NULL", "null", "\\N", "NaN", "nan", "None", "NA", "N/A", "n/a", "#N/A"])
 
 
-def read_table(file: BinaryIO, mapping: FieldMapping) -> Chunks:
-    csv.field_size_limit(MAX_RECORD_BYTES)
-    text = TextIOWrapper(file, "utf-8-sig", newline="")
-    head = list(islice(text, HEAD_LINES))
-    if len(head) < HEAD_LINES and not "".join(head).strip():
+def read_table(file: BufferedReader, mapping: FieldMapping) -> Chunks:
+    text = TableLines(file)
+    head = text.head(HEAD_LINES)
+    if not "".join(head).strip() and not text.head(1):
         return
     layout = find_layout(head, mapping)
-    for rows, lines, faults in _parse(chain(head[layout.first_line :], text), layout):
+    for rows, lines, faults in _parse(head, text, layout):
         chunk = column_chunk(
             layout.columns, layout.names, partial(_cells, rows, faults), faults, lines, "line"
         )
         yield chunk._replace(remarks=layout.remarks)
 
 
-def _parse(text: Iterator[str], layout: Layout) -> Iterator[tuple[list[Row], list[int], Faults]]:
+def _parse(
+    head: list[str], text: TableLines, layout: Layout
+) -> Iterator[tuple[list[Row], list[int], Faults]]:
     """Yield rows with their line numbers. One that cannot be used is blank, and has a fault."""
-    reader, width = table_reader(text, layout.separator), len(layout.names)
+    reader, width = table_reader(chain(head[layout.first_line :], text), layout.separator), len(layout.names)
+    most_rows, chunk_end = min(CHUNK_ROWS, _CHUNK_CELLS // width), _CHUNK_BYTES
     # Some programs leave out a row's last cells if they are empty.
     needed = max((found[0] + 1 for field, found in layout.columns.items() if field in MAIN_FIELDS), default=1)
     ran_on = False
@@ -47,11 +49,12 @@ def _parse(text: Iterator[str], layout: Layout) -> Iterator[tuple[list[Row], lis
     lines: list[int] = []
     faults: Faults = {}
     while True:
-        line, cause = layout.first_line + reader.line_num + 1, ""
+        line, fault = layout.first_line + reader.line_num + 1, None
+        text.row_start = text.bytes_read
         try:
-            if (row := next(reader, None)) is None or len(rows) == CHUNK_ROWS:
+            if (row := next(reader, None)) is None or len(rows) == most_rows or text.bytes_read > chunk_end:
                 yield from [(rows, lines, faults)] if rows else []
-                rows, lines, faults = [], [], {}
+                rows, lines, faults, chunk_end = [], [], {}, text.bytes_read + _CHUNK_BYTES
             if row is None:
                 return
         except csv.Error as error:
@@ -59,18 +62,20 @@ def _parse(text: Iterator[str], layout: Layout) -> Iterator[tuple[list[Row], lis
                 raise NextclickError(
                     f"line {line} opens a quote that takes in later rows; close it"
                 ) from None
-            row, cause = ["?"], str(error)
+            row, fault = ["?"], Fault(Reason.BAD_ROW, str(error))
         if (not (row and row[0].strip()) and not "".join(row).strip()) or row == layout.header:
             continue
         if len(row) != width:
-            if len(row) < needed or any(row[width:]):
-                cause = cause or f"the row has {len(row)} columns, and the table {width}"
-            row += [""] * (width - len(row))
+            if row == LONG_ROW:
+                fault = TOO_LONG
+            elif not fault and (len(row) < needed or any(row[width:])):
+                fault = Fault(Reason.BAD_ROW, f"the row has {len(row)} columns, and the table {width}")
+            row = row[:width] + [""] * (width - len(row))
         if not ran_on and (last := layout.first_line + reader.line_num) > line:
             ran_on = True
             layout.remarks.append(f"lines {line} to {last} are one row, since a quoted cell spans them")
-        if cause:
-            faults[len(rows)], row = Fault(Reason.BAD_ROW, cause), [""] * width
+        if fault:
+            faults[len(rows)], row = fault, [""] * width
         rows.append(row)
         lines.append(line)
 
