@@ -14,7 +14,7 @@ from aiokafka.errors import (
     NotCoordinatorForGroupError,
 )
 
-from inference.versions import ModelStore
+from inference.versions import BadVersionError, ModelStore
 from nextclick.figures import figures_of, model_age_s
 from nextclick.settings import Settings
 from nextclick.status_text import as_text
@@ -87,16 +87,20 @@ def _ask_redis(settings: Settings) -> Section:
     }
 
 
-def _ask_models(settings: Settings) -> Section:
-    store = ModelStore(settings.models)
-    if (version := store.current()) is None:
-        return {"version": None, "age_seconds": None, "data_age_seconds": None}
-    if (made := dict(store.versions()).get(version)) is None:
-        raise NextclickError(
-            f"the current model version {version[:40]!r} is missing or unreadable; restore it or train again"
-        )
-    data_age_s = time.time() - made.last_ms / 1000
-    return {"version": version, "age_seconds": model_age_s(version), "data_age_seconds": data_age_s}
+def _ask_models(settings: Settings, faults: dict[str, str]) -> Section:
+    """Describe the version that a worker loads: the current one, or if that is bad the last good one."""
+    store, model = ModelStore(settings.models), None
+    if (current := store.current()) is not None:
+        try:
+            model = store.load(current)
+        except BadVersionError as error:
+            faults["model"], model = str(error), store.last_good()
+    return {
+        "version": model.version if model else None,
+        "current": current,
+        "age_seconds": model_age_s(model.version) if model else None,
+        "data_age_seconds": time.time() - model.provenance.last_ms / 1000 if model else None,
+    }
 
 
 async def _gather(settings: Settings) -> Section:
@@ -113,8 +117,10 @@ async def _gather(settings: Settings) -> Section:
     kafka, redis, model = await asyncio.gather(
         attempt("kafka", _ask_kafka(settings)),
         attempt("redis", asyncio.to_thread(_ask_redis, settings)),
-        attempt("model", asyncio.to_thread(_ask_models, settings)),
+        attempt("model", asyncio.to_thread(_ask_models, settings, faults)),
     )
+    if kafka and not kafka["workers"]:
+        faults["workers"] = f"no worker of {settings.name} is running; start one with nextclick worker"
     return {"name": settings.name, "kafka": kafka, "redis": redis, "model": model, "faults": faults}
 
 

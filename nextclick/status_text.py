@@ -49,7 +49,9 @@ def _redis(found: Mapping[str, Any]) -> Rows:
 
 
 def _model(found: Mapping[str, Any]) -> Rows:
-    yield "model", found["version"] or "none yet; run nextclick train"
+    yield "model", found["version"] or ("none" if found["current"] else "none yet; run nextclick train")
+    if found["current"] != found["version"]:
+        yield "", "the store's current version cannot be loaded"
     if found["age_seconds"] is not None:
         age, data_age = _age(found["age_seconds"]), _age(found["data_age_seconds"])
         yield "", f"trained {age} ago, on events up to {data_age} ago"

@@ -59,6 +59,7 @@ class Trainer:
         self._tried_at, self._tried_events = 0.0, 0
         self._tried_on: object = None
         self._pause_s = _FIRST_LOOK_EVERY_S
+        self._last_run_failed = False
 
     def _due(self) -> tuple[int, object] | None:
         """Return the archive's measure, if it is time to train on it."""
@@ -76,6 +77,8 @@ class Trainer:
         until = time.monotonic() + seconds
         while (left := until - time.monotonic()) > 0:
             self.progress.advanced(0, 0, False)
+            if self._last_run_failed:  # alive, since a restart would mend nothing, but not ready
+                self.progress.held_up("the last training run failed; the log has the cause")
             await asyncio.sleep(min(left, 1))
 
     async def _train(self) -> int:
@@ -92,6 +95,7 @@ class Trainer:
                 "training was ended by signal %d; if for memory, lower training_events", -child.exitcode
             )
         status = child.exitcode if child.exitcode in _OUTCOMES else _FAILED
+        self._last_run_failed = status == _FAILED
         self._runs.labels(_OUTCOMES[status]).inc()
         self._seconds.set(time.monotonic() - started)
         return status
