@@ -105,7 +105,7 @@ services:
 
   api:
     <<: *nextclick
-    # With no token set, it makes one: `docker compose exec api cat /token/admin`.
+    # With neither an admin nor a read token set, it makes the first: `docker compose exec api cat /token/admin`.
     entrypoint:
       - sh
       - -ec

@@ -34,5 +34,5 @@ async def serving_probes(host: str, port: int, progress: Progress, metrics: Coll
     app.add_routes(
         [web.get("/healthz", _probe(progress.unhealthy)), web.get("/readyz", _probe(progress.unready))]
     )
-    async with listening(web.AppRunner(app, access_log=None, shutdown_timeout=0.1), host, port):
+    async with listening(app, host, port, shutdown_timeout=0.1):
         yield

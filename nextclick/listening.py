@@ -7,10 +7,12 @@ import signal
 import sys
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any, cast
 
 from aiohttp import web
 
+from nextclick.connections import Connections, raise_file_limit
 from streams.allocators import release_freed_memory
 from streams.errors import NextclickError
 
@@ -19,20 +21,27 @@ _RELEASE_EVERY_S = 3.0
 
 
 @asynccontextmanager
-async def listening(runner: web.AppRunner, host: str, port: int) -> AsyncIterator[str]:
-    """Answer HTTP on this event loop. Yields the URL."""
+async def listening(app: web.Application, host: str, port: int, **options: Any) -> AsyncIterator[str]:
+    """Answer HTTP on this event loop, with aiohttp's `options`. Yields the URL."""
+    connections = Connections(raise_file_limit())
+    app.middlewares.append(connections.track_request)
+    # aiohttp would inflate the whole of a compressed body, even one that is refused.
+    runner = web.AppRunner(app, access_log=None, auto_decompress=False, **options)
     await runner.setup()
-    try:
-        site = web.TCPSite(runner, host, port, backlog=1024)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(runner.cleanup)
+        http = cast(web.Server, runner.server)
         try:
-            await site.start()
+            server = await asyncio.get_running_loop().create_server(
+                lambda: connections.wrap(http()), host, port, backlog=1024
+            )
         except OSError as error:
             raise NextclickError(
                 f"cannot listen on {host}:{port} ({error.strerror}); choose another --port"
             ) from None
-        yield site.name
-    finally:
-        await runner.cleanup()
+        stack.callback(server.close)
+        stack.callback(asyncio.create_task(connections.drop_stalled()).cancel)
+        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 async def until_stopped() -> None:

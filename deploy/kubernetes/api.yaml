@@ -18,6 +18,8 @@ spec:
               valueFrom: {secretKeyRef: {name: nextclick-redis, key: NEXTCLICK_REDIS}}
             - name: NEXTCLICK_READ_TOKEN
               valueFrom: {secretKeyRef: {name: nextclick-tokens, key: NEXTCLICK_READ_TOKEN}}
+            - name: NEXTCLICK_EVENTS_TOKEN
+              valueFrom: {secretKeyRef: {name: nextclick-tokens, key: NEXTCLICK_EVENTS_TOKEN, optional: true}}
             - name: NEXTCLICK_ADMIN_TOKEN
               valueFrom: {secretKeyRef: {name: nextclick-tokens, key: NEXTCLICK_ADMIN_TOKEN}}
           resources:

@@ -1,23 +1,30 @@
 """Who may call a route: the holder of a token or, where none is set, a program on this machine."""
 
+import re
 from enum import Enum, auto
 from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from aiohttp import web
+from aiohttp import HttpVersion10, web
 
 from nextclick.api.answers import Handler, RefusedError
 from nextclick.api.settings import ServeSettings
 from streams.errors import NextclickError
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
+_PROXY_HEADER = re.compile(
+    r"forwarded|(real|client|connecting)-?ip|^(via|cdn-loop|x-varnish|x-amzn-trace-id)$"
+    r"|^(cf|tailscale|x-envoy|x-original)-",
+    re.IGNORECASE,
+)
 
 
 class Access(Enum):
     OPEN = auto()
     READ = auto()
+    EVENTS = auto()
     ADMIN = auto()
 
 
@@ -47,22 +54,41 @@ def _refuse_other_sites(request: web.Request) -> None:
         raise RefusedError(403, "the request's Origin is another site, which this server does not answer")
 
 
+def _refuse_proxies(request: web.Request, needed: Access) -> None:
+    """Keep out callers from other machines, who reach loopback through a proxy on this one."""
+    sign = next(filter(_PROXY_HEADER.search, request.headers), None)
+    # By default nginx adds no header, but speaks HTTP/1.0. So do load testers, which may read lists.
+    if not sign and request.version == HttpVersion10 and needed is not Access.READ:
+        sign = "HTTP/1.0"
+    if sign:
+        cause = f"{sign[:40]} suggests a proxy, and no token is set; set NEXTCLICK_{needed.name}_TOKEN"
+        raise RefusedError(403, cause)
+
+
 class Gate:
     def __init__(self, host: str, settings: ServeSettings) -> None:
-        tokens = {Access.READ: settings.read_token, Access.ADMIN: settings.admin_token}
+        tokens = {
+            Access.READ: settings.read_token,
+            Access.EVENTS: settings.events_token,
+            Access.ADMIN: settings.admin_token,
+        }
         self._tokens = {held: token.get_secret_value().encode() for held, token in tokens.items() if token}
         if not self._tokens and not _is_loopback(host):
             raise NextclickError(
                 f"--host {host} is not loopback, and no token is set; "
-                "set NEXTCLICK_ADMIN_TOKEN, NEXTCLICK_READ_TOKEN or both"
+                "set NEXTCLICK_ADMIN_TOKEN, NEXTCLICK_READ_TOKEN or NEXTCLICK_EVENTS_TOKEN"
             )
 
     def admit(self, request: web.Request, needed: Access) -> None:
         """Raise `RefusedError` unless the request has the access needed."""
         if not self._tokens:
             _refuse_other_sites(request)
-        elif needed is not Access.OPEN and self._held_by(request) not in (needed, Access.ADMIN):
-            raise RefusedError(403, "the read token reads lists only; this route needs the admin token")
+            if needed is not Access.OPEN:
+                _refuse_proxies(request, needed)
+        elif needed is not Access.OPEN and (held := self._held_by(request)) not in (needed, Access.ADMIN):
+            raise RefusedError(
+                403, f"this route needs the {needed.name.lower()} token, not the {held.name.lower()} token"
+            )
 
     def guard(self, handler: Handler) -> Handler:
         """Return `handler` behind the admin token."""

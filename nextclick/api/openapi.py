@@ -14,13 +14,15 @@ from nextclick.api.shapes import Health, Query
 
 Json = dict[str, Any]
 
+_TOKENS = {Access.READ: "read_token", Access.EVENTS: "events_token", Access.ADMIN: "admin_token"}
 _REFUSALS = {
     400: "The query or the body is invalid.",
     401: "The token is missing or unknown.",
-    403: "The token does not open this route or, with no token set, the request came from another site.",
+    403: "The token does not open this route or, with none set, another site or a proxy sent the request.",
     404: "There is no such visitor.",
     408: "The body did not arrive in time.",
     413: "The body is too large.",
+    415: "The body's Content-Encoding is neither gzip nor deflate.",
     503: "Kafka or Redis is away. Try again.",
 }
 
@@ -49,10 +51,10 @@ class _Writer:
         return {"description": description, "content": self.content(shape)}
 
     def operation(self, route: Route) -> Json:
-        refusals = sorted({400, 401, 403, 503, *route.refuses, *((408, 413) if route.takes else ())})
+        refusals = sorted({400, 401, 403, 503, *route.refuses, *((408, 413, 415) if route.takes else ())})
         responses = {route.status: self.response(route.gives.__doc__, route.gives)}
         responses |= {status: self.response(_REFUSALS[status], Problem) for status in refusals}
-        tokens = ["read_token", "admin_token"] if route.access is Access.READ else ["admin_token"]
+        tokens = dict.fromkeys([_TOKENS[route.access], _TOKENS[Access.ADMIN]])
         operation: Json = {
             "operationId": route.handle.__name__,
             "summary": route.handle.__doc__,
@@ -81,7 +83,7 @@ def openapi_document(routes: Sequence[Route]) -> bytes:
         paths.setdefault(route.path, {})[route.method.lower()] = writer.operation(route)
     paths |= writer.probes()
     bearer = {"type": "http", "scheme": "bearer", "description": "Needed once the server has any token."}
-    schemes = {"read_token": bearer, "admin_token": bearer}
+    schemes = dict.fromkeys(_TOKENS.values(), bearer)
     return msgspec.json.encode(
         {
             "openapi": "3.1.0",

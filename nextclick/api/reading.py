@@ -1,7 +1,10 @@
 """Reading a request's query and body, within their limits."""
 
 import asyncio
+import gzip
+import zlib
 from functools import cache
+from io import BytesIO
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl
 
@@ -57,18 +60,32 @@ def read_query(request: web.Request, shape: type[Q]) -> Q:
         raise RefusedError(400, f"query: {error}") from None
 
 
+def _decompressed(body: bytes, encoding: str, limit: int) -> bytes:
+    """Undo a Content-Encoding, and stop after `limit` bytes."""
+    if encoding in ("", "identity"):
+        return body
+    if encoding == "gzip":
+        return gzip.GzipFile(fileobj=BytesIO(body)).read(limit)
+    if encoding == "deflate":
+        return zlib.decompressobj().decompress(body, limit)
+    raise RefusedError(415, f"body: Content-Encoding is {encoding[:40]!r}; send gzip, deflate or none")
+
+
 async def _read_body(request: web.Request) -> bytes:
+    limit, encoding = request.client_max_size, request.headers.get("Content-Encoding", "").lower()
     try:
-        if (request.content_length or 0) <= request.client_max_size:
+        if (request.content_length or 0) <= limit:
             async with asyncio.timeout(_BODY_TIMEOUT_S):
-                return await request.read()
+                body = _decompressed(await request.read(), encoding, limit + 1)
+            if len(body) <= limit:
+                return body
     except web.HTTPRequestEntityTooLarge:
         pass
     except TimeoutError:
         raise RefusedError(408, f"body: not complete after {_BODY_TIMEOUT_S} s") from None
-    except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+    except (OSError, EOFError, zlib.error, HttpProcessingError, web.RequestPayloadError):
         raise RefusedError(400, "body: cut short, or not encoded as its headers say") from None
-    raise RefusedError(413, f"body: larger than {request.client_max_size} bytes; send it in parts")
+    raise RefusedError(413, f"body: larger than {limit} bytes; send it in parts")
 
 
 def one_or_many(shape: Any) -> tuple[Any, Any]:

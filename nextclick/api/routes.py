@@ -12,7 +12,7 @@ from nextclick.api.access import Access
 from nextclick.api.answers import RefusedError
 from nextclick.api.reading import read_entries
 from nextclick.storefront import Storefront
-from streams.catalog_records import CatalogItem
+from streams.catalog_records import CatalogItem, item_of, unread_keys
 
 
 class Route(NamedTuple):
@@ -55,9 +55,17 @@ async def post_events(front: Storefront, request: web.Request, _: shapes.Query) 
 
 async def put_items(front: Storefront, request: web.Request, _: shapes.Query) -> shapes.Accepted:
     """Add or replace catalogue items. Of two with one id, the later counts."""
-    changes = {item.item_id: item for item in await read_entries(request, CatalogItem)}
+    changes: dict[str, CatalogItem] = {}
+    unread: set[str] = set()
+    for number, record in enumerate(await read_entries(request, dict[str, Any])):
+        try:
+            item = item_of(record)
+            unread.update(unread_keys(record))
+        except ValueError as error:
+            raise RefusedError(400, f"item {number}: {error}") from None
+        changes[item.item_id] = item
     await front.change_catalog(changes)
-    return shapes.Accepted(len(changes))
+    return shapes.Accepted(len(changes), sorted(unread) or msgspec.UNSET)
 
 
 async def delete_item(front: Storefront, _: web.Request, query: shapes.ItemQuery) -> shapes.Accepted:
@@ -78,8 +86,8 @@ ROUTES = (
     Route("GET", "/v1/recommendations", _READ, recommendations, _LIST, shapes.RecommendationsQuery),
     Route("GET", "/v1/similar", _READ, similar, _LIST, shapes.SimilarQuery),
     Route("GET", "/v1/features", _ADMIN, features, shapes.Features, shapes.VisitorQuery, refuses=(404,)),
-    Route("POST", "/v1/events", _ADMIN, post_events, _ACCEPTED, takes=shapes.Click, status=202),
-    Route("PUT", "/v1/catalog", _ADMIN, put_items, _ACCEPTED, takes=CatalogItem, status=202),
+    Route("POST", "/v1/events", Access.EVENTS, post_events, _ACCEPTED, takes=shapes.Click, status=202),
+    Route("PUT", "/v1/catalog", _ADMIN, put_items, _ACCEPTED, takes=shapes.CatalogRecord, status=202),
     Route("DELETE", "/v1/catalog", _ADMIN, delete_item, _ACCEPTED, shapes.ItemQuery, status=202),
     Route("DELETE", "/v1/users", _ADMIN, forget_visitor, _ACCEPTED, shapes.VisitorQuery, status=202),
 )

@@ -33,13 +33,10 @@ async def serving(settings: Settings) -> AsyncIterator[str]:
     gate, port = Gate(settings.host, settings), settings.port or DEFAULT_PORT
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     async with open_storefront(settings) as front:
-        runner = web.AppRunner(
-            make_app(front, settings, gate),
-            access_log=None,
-            shutdown_timeout=_DRAIN_S,
-            max_line_size=_MAX_URL_BYTES,
-        )
-        async with listening(runner, settings.host, port) as url:
+        app = make_app(front, settings, gate)
+        async with listening(
+            app, settings.host, port, shutdown_timeout=_DRAIN_S, max_line_size=_MAX_URL_BYTES
+        ) as url:
             yield url
 
 

@@ -1,6 +1,7 @@
 """Settings of the HTTP API. Nothing heavy is imported here: `--help` loads this module."""
 
 import re
+from itertools import combinations
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
@@ -22,13 +23,16 @@ Token = Annotated[SecretStr, AfterValidator(_fits_a_header)]
 class ServeSettings(SettingsGroup):
     read_token: Token | None = None
     """The bearer token that reads lists and similar items, and opens no other route."""
+    events_token: Token | None = None
+    """The bearer token that posts events, and opens no other route."""
     admin_token: Token | None = None
     """The bearer token that opens every route, and the console."""
     max_body_bytes: int = Field(1024 * 1024, ge=1024, le=64 * 1024 * 1024)
-    """The largest request body that is read."""
+    """The largest request body that is read, before and after decompression."""
 
     @model_validator(mode="after")
     def _tokens_differ(self) -> Self:
-        if self.read_token and self.read_token == self.admin_token:
-            raise ValueError("read_token equals admin_token, so it could write and erase; give each its own")
+        for one, other in combinations(("read_token", "events_token", "admin_token"), 2):
+            if (token := getattr(self, one)) and token == getattr(self, other):
+                raise ValueError(f"{one} equals {other}, so it would have both rights; give each its own")
         return self

@@ -69,6 +69,16 @@ class Click(Struct):
     value: float | UnsetType = UNSET
 
 
+class CatalogRecord(Struct):
+    """An item in its usual form. It is read as a record of the catalogue topic is, under any of its names."""
+
+    item_id: Id | int
+    available: Annotated[bool | float | str, Meta(description="True or false, a word, or a count.")] = True
+    title: str = ""
+    categories: list[str] | str = []
+    tags: list[str] | str = []
+
+
 class Session(Struct):
     id: Annotated[str | None, Meta(description="Null when no session is open.")]
     events: int
@@ -122,6 +132,9 @@ class Accepted(Struct):
     """How many records Kafka now has."""
 
     accepted: int
+    unread: Annotated[list[str], Meta(description="The items' keys that were not stored.")] | UnsetType = (
+        UNSET
+    )
 
 
 class Health(Struct):

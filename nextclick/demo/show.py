@@ -70,7 +70,7 @@ def run_demo(settings: Settings, log: str | None, stay: bool | None) -> None:
         # The clicks are sent as read, so the log's mapping must not be applied to them again.
         as_read: dict[str, Any] = {"field": {}, "event_aliases": {}, "ignore_events": ()}
         own = {"kafka": (servers.kafka,), "redis": SecretStr(servers.redis), "models": models}
-        listening = {"host": LOOPBACK, "read_token": None, "admin_token": None}
+        listening = {"host": LOOPBACK, "read_token": None, "events_token": None, "admin_token": None}
         settings = settings.model_copy(update=as_read | own | listening)
         console.print(f"Training on {split:,} clicks of {log or 'a generated shop'}", style="bold")
         version = release(history, settings).version

@@ -37,7 +37,11 @@ def test_addresses_are_those_that_are_listened_on(services):
 def test_variables_are_settings_and_none_is_a_token(services):
     names = {name for service in services.values() for name in service.get("environment", ())}
     settings = set(re.findall(r"NEXTCLICK_(\w+)", " ".join([*names, DOCKERFILE])))
-    assert settings <= set(map(str.upper, Settings.model_fields)) - {"ADMIN_TOKEN", "READ_TOKEN"}
+    assert settings <= set(map(str.upper, Settings.model_fields)) - {
+        "ADMIN_TOKEN",
+        "READ_TOKEN",
+        "EVENTS_TOKEN",
+    }
 
 
 def test_the_image_is_not_root_and_owns_its_volumes(services):

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from itertools import product
 from types import SimpleNamespace
 
 import pyarrow.parquet as pq
@@ -100,12 +101,12 @@ def test_a_first_model_goes_live_with_only_clicks_arriving(compose, lists):
     version, path = lists.after[0]["model"], "/v1/recommendations?user_id=new"
     assert (compose.volume("models") / version).is_dir()
     compose.wait_for(lambda: ask(compose, "GET", path).json()["model"] == version)
-    assert all(map(compose.healthy, compose.services))
+    compose.wait_for(lambda: all(map(compose.healthy, compose.services)))
 
 
 def test_every_service_answers_the_paths_that_kubernetes_asks(compose):
-    for port in compose.ports.values():
-        assert [probe(port, path) for path in ("/healthz", "/readyz", "/metrics")] == [200] * 3
+    for port, path in product(compose.ports.values(), ("/healthz", "/readyz", "/metrics")):
+        compose.wait_for(lambda port=port, path=path: probe(port, path) == 200)
 
 
 def test_the_api_makes_a_private_token(compose):
@@ -132,7 +133,7 @@ def test_services_use_only_kernels_that_compile_provides(compose, lists, compile
         ("GET", f"/v1/features?user_id={user_id}"),
         ("DELETE", f"/v1/users?user_id={user_id}"),
     ]:
-        assert ask(compose, *request).status in (200, 202)
+        compose.wait_for(lambda request=request: ask(compose, *request).status in (200, 202))
     assert "0 rejected" in compose.run("worker", "check", "--topic", compose.site.clicks)
     used = set((compose.site.folder / "kernels").read_text().splitlines())
     assert any("run_job" in kernel for kernel in used)

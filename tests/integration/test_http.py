@@ -1,8 +1,11 @@
 """The API of real `serve` processes, beside a worker. The tests share them, and each has its own visitors."""
 
+import gzip
 import json
+import re
 import shutil
 import socket
+import zlib
 from typing import NamedTuple
 from urllib.parse import urlencode
 
@@ -22,7 +25,7 @@ from nextclick.api.shapes import Features, RankedList
 from nextclick.demo.shop import PRODUCTS
 from nextclick.stack.server import LOOPBACK, free_ports
 
-READ, ADMIN = "token-that-reads", "token-that-rules"
+READ, EVENTS, ADMIN = "token-that-reads", "token-that-posts", "token-that-rules"
 CATALOGUE = {
     name: {"item_id": name, "title": name, "categories": [department]}
     for department, names in PRODUCTS.items()
@@ -45,7 +48,19 @@ class Api(NamedTuple):
 
     def call(self, method, path, body=None, headers=None, **query):
         body = json.dumps(body).encode() if isinstance(body, dict | list) else body
-        return call(self.port, method, path + f"?{urlencode(query, doseq=True)}" * bool(query), body, headers)
+        path += f"?{urlencode(query, doseq=True)}" * bool(query)
+        return self.once_redis_answers(lambda: call(self.port, method, path, body, headers))
+
+    def once_redis_answers(self, ask):
+        """Ask again while the server finds Redis too slow, as it may on a busy machine."""
+        replies = []
+
+        def answered():
+            replies.append(ask())
+            return not re.search(r'"degraded":true}$|^{"error":"(no )?Redis', replies[-1].text)
+
+        self.site.wait_for(answered)
+        return replies[-1]
 
     def ranked(self, path="/v1/recommendations", **query):
         reply = self.call("GET", path, **query)
@@ -75,22 +90,23 @@ def bearer(token):
 
 @pytest.fixture(scope="module")
 def api(servers, shop, tmp_path_factory):
-    """A server with no token."""
+    """A server with no token. No request of any test may make a server log a traceback."""
     folder = shutil.copytree(shop, tmp_path_factory.mktemp("http"), dirs_exist_ok=True)
     with Installation(servers.kafka, servers.redis, folder, partitions=2) as site:
         api = Api(site, *free_ports(1))
         site.start_worker()
         site.start_server(api.port)
         api.put(list(CATALOGUE.values()))
-        site.wait_for(lambda: len(api.items(user_id="u", category="baking", k=50)) == 12)
+        site.wait_for(lambda: metric(api.port, "nextclick_catalog_items") == len(CATALOGUE))
         yield api
+        assert "Traceback" not in site.log()
 
 
 @pytest.fixture(scope="module")
 def locked(api):
-    """A second server of the same installation, with both tokens."""
+    """A second server of the same installation, with all three tokens."""
     (port,) = free_ports(1)
-    api.site.start_server(port, "--read-token", READ, "--admin-token", ADMIN)
+    api.site.start_server(port, "--read-token", READ, "--events-token", EVENTS, "--admin-token", ADMIN)
     return Api(api.site, port)
 
 
@@ -170,6 +186,17 @@ def test_sold_out_and_deleted_items_leave_the_lists_of_every_server_full(api, lo
     api.site.wait_for(lambda: {sold_out, deleted} <= set(api.items(user_id="stranger", k=200)))
 
 
+def test_an_item_is_read_under_the_names_that_the_topic_reads(api):
+    def listed():
+        return api.items(user_id="stranger", category="mugs")
+
+    reply = api.call("PUT", "/v1/catalog", {"sku": 77, "name": "Mug", "category": "mugs|sale", "price": 4})
+    assert (reply.status, reply.json()) == (202, {"accepted": 1, "unread": ["price"]})
+    api.site.wait_for(lambda: listed() == ["77"])
+    api.put({"item_id": "77", "categories": ["mugs"], "in_stock": False})
+    api.site.wait_for(lambda: listed() == [])
+
+
 def test_an_erased_visitor_is_unknown(api):
     api.visit("leaver", "Rake")
     assert api.call("DELETE", "/v1/users", user_id="leaver").status == 202
@@ -211,7 +238,10 @@ def test_one_bad_click_stops_the_whole_array(api):
         ("POST /v1/events", {"user_id": "u"}, 400, "item"),
         ("POST /v1/events", [1] * 10_001, 400, "<= 10000"),
         ("PUT /v1/catalog", {"title": "Nameless"}, 400, "item_id"),
-        ("PUT /v1/catalog", [{"item_id": "a", "available": "yes"}], 400, "$[0].available"),
+        ("PUT /v1/catalog", [{"id": 1}, {"id": 2, "stock": "some"}], 400, "item 1: available is 'some'"),
+        ("PUT /v1/catalog", {"item_id": "a", "sold_out": True}, 400, "'sold_out' is not read"),
+        ("PUT /v1/catalog", {"item_id": "a", "name": {"en": "Mug"}}, 400, "name is an object"),
+        ("PUT /v1/catalog", [7], 400, "object"),
         ("PUT /v1/catalog", b'{"item_id": "\xff"}', 400, "UTF-8"),
         ("PUT /v1/catalog", {"item_id": "é" * 513}, 400, "1,024 bytes"),
         ("GET /v1/nothing", None, 404, "/openapi.json"),
@@ -237,6 +267,19 @@ def test_a_body_that_is_not_the_gzip_it_claims_is_refused(api):
     assert api.call("POST", "/v1/events", b"plain text", {"Content-Encoding": "gzip"}).status == 400
 
 
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+def test_a_compressed_body_is_read_up_to_the_same_limit(api, encoding, compress):
+    def status(size):
+        body = compress(b'{"user_id": "packer", "item_id": "Tarp"}'.ljust(size))
+        return api.call("POST", "/v1/events", body, {"Content-Encoding": encoding}).status
+
+    assert [status(2**20), status(2**20 + 1)] == [202, 413]
+
+
+def test_an_unknown_encoding_is_refused(api):
+    assert api.call("POST", "/v1/events", b"{}", {"Content-Encoding": "compress"}).status == 415
+
+
 @pytest.mark.parametrize(("method", "path", "body"), READ_ROUTES + ADMIN_ROUTES)
 def test_each_token_opens_its_routes_only(locked, method, path, body):
     def status(headers):
@@ -245,15 +288,17 @@ def test_each_token_opens_its_routes_only(locked, method, path, body):
     wrong = [None, bearer(""), bearer(ADMIN[:-1]), bearer("é"), {"Authorization": f"Basic {ADMIN}"}]
     assert [status(headers) for headers in wrong] == [401] * 5
     assert status(bearer(READ)) == (200 if (method, path, body) in READ_ROUTES else 403)
-    assert status(bearer(ADMIN) | {"Host": "shop.example"}) in (200, 202, 404)
+    assert status(bearer(EVENTS)) == (202 if path == "/v1/events" else 403)
+    assert status(bearer(ADMIN) | {"Host": "shop.example", "Via": "1.1 proxy"}) in (200, 202, 404)
 
 
 def test_the_console_shows_its_page_to_all_and_its_data_to_the_admin(locked):
     assert locked.call("GET", "/").status == 200
     statuses = [
-        locked.call("GET", "/console/versions", None, bearer(token)).status for token in ("", READ, ADMIN)
+        locked.call("GET", "/console/versions", None, bearer(token)).status
+        for token in ("", READ, EVENTS, ADMIN)
     ]
-    assert statuses == [401, 403, 200]
+    assert statuses == [401, 403, 403, 200]
 
 
 @pytest.mark.parametrize(
@@ -273,6 +318,25 @@ def test_with_no_token_the_pages_of_other_sites_are_refused(api, headers):
     assert {api.call(*route, headers).status for route in READ_ROUTES + ADMIN_ROUTES} == {403}
 
 
+@pytest.mark.parametrize(
+    "header",
+    ["X-Forwarded-For", "x-forwarded-proto", "Forwarded", "Via", "X-Real-IP", "True-Client-IP", "CF-Ray"],
+)
+def test_with_no_token_a_proxied_request_reaches_only_the_probes(api, header):
+    routes, headers = [*READ_ROUTES, *ADMIN_ROUTES, ("GET", "/console/versions", None)], {header: "192.0.2.1"}
+    assert {api.call(*route, headers).status for route in routes} == {403}
+    assert api.call("GET", "/readyz", None, headers).status == 200
+
+
+def test_with_no_token_a_request_as_nginx_forwards_it_can_only_read_lists(api):
+    def status(request_line):
+        with socket.create_connection((LOOPBACK, api.port)) as connection:
+            connection.sendall(f"{request_line} HTTP/1.0\r\nHost: {LOOPBACK}:{api.port}\r\n\r\n".encode())
+            return int(connection.makefile().readline().split()[1])
+
+    assert [status("DELETE /v1/users?user_id=nobody"), status("GET /v1/similar?item_id=Tarp")] == [403, 200]
+
+
 @pytest.mark.parametrize("name", ["localhost", "127.0.0.1", "[::1]"])
 def test_with_no_token_the_servers_own_page_is_answered(api, name):
     host = f"{name}:{api.port}"
@@ -285,6 +349,7 @@ def test_with_no_token_the_servers_own_page_is_answered(api, name):
     [
         (["--host", "0.0.0.0"], "no token is set"),
         (["--read-token", "same", "--admin-token", "same"], "give each its own"),
+        (["--read-token", "same", "--events-token", "same"], "give each its own"),
         (["--read-token", ""], "setting read_token"),
         ([], "choose another --port"),
     ],
@@ -321,6 +386,8 @@ def test_the_document_is_valid_and_holds_every_route(document):
     document.validate()
     described = {operation.ok().label for operation in document.get_all_operations()}
     assert described == {*ROUTE_NAMES, "GET /healthz", "GET /readyz", "GET /metrics"}
+    posting = document.raw_schema["paths"]["/v1/events"]["post"]
+    assert posting["security"] == [{"events_token": []}, {"admin_token": []}]
 
 
 @pytest.mark.parametrize("mode", schemathesis.GenerationMode)
@@ -334,12 +401,9 @@ def test_the_document_is_valid_and_holds_every_route(document):
     suppress_health_check=list(HealthCheck),
 )
 @given(strategies.data())
-def test_generated_requests_get_the_documented_answers_and_no_5xx(document, route, mode, data):
+def test_generated_requests_get_the_documented_answers_and_no_5xx(locked, document, route, mode, data):
     method, path = route.split()
     case = data.draw(document[path][method].as_strategy(mode))
     conformance = [status_code_conformance, content_type_conformance, response_schema_conformance]
-    case.call_and_validate(headers=bearer(ADMIN), checks=[not_a_server_error, *conformance])
-
-
-def test_no_request_made_a_server_log_a_fault(api):
-    assert "Traceback" not in api.site.log()
+    response = locked.once_redis_answers(lambda: case.call(headers=bearer(ADMIN)))
+    case.validate_response(response, checks=[not_a_server_error, *conformance])

@@ -30,7 +30,7 @@ def test_lists_go_on_while_redis_and_kafka_are_down_and_sigterm_ends_it_cleanly(
         site.wait_for(lambda: not degraded())
 
         kill(stack.redis_server)
-        assert degraded()
+        site.wait_for(degraded)
         features = call(port, "GET", "/v1/features?user_id=u1")
         assert (features.status, features.headers["Retry-After"]) == (503, "1")
         assert "Redis" in features.json()["error"]

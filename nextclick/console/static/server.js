@@ -24,8 +24,8 @@ async function ask(url, options = {}) {
     const token = sessionStorage.getItem(TOKEN);
     const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
     const response = await fetch(url, { ...options, headers, signal: AbortSignal.timeout(PATIENCE_MS) });
-    const isReadToken = token && response.status === 403;
-    if (response.status !== 401 && !isReadToken) return response;
+    const isLesserToken = token && response.status === 403;
+    if (response.status !== 401 && !isLesserToken) return response;
     // Another request may have been given a token while this one was on its way.
     if (token === sessionStorage.getItem(TOKEN)) await askForToken(token);
   }
