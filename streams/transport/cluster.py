@@ -1,24 +1,29 @@
 """Asking a Kafka cluster about its topics and a group's offsets, and creating topics."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
+import logging
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.protocol.commit import OffsetFetchRequest
 from aiokafka.structs import OffsetAndMetadata
 
 from streams.errors import NextclickError
 from streams.settings import KafkaSettings
-from streams.transport import topic_setup
-from streams.transport.broken_connections import guard_writes
+from streams.transport import topic_losses, topic_setup
+from streams.transport.aiokafka_patches import patch_aiokafka
 from streams.transport.kafka_security import diagnose, security_options
 from streams.transport.topic_ids import TopicIdsRequest
 
+log = logging.getLogger("nextclick")
+
 REQUEST_TIMEOUT_S = 10
 
-guard_writes()  # here, since every client takes its options from this module
+patch_aiokafka()  # here, since every client takes its options from this module
 
 
 class Topic(NamedTuple):
@@ -71,6 +76,8 @@ class Cluster:
         self._settings = settings
         self._client = AIOKafkaClient(**client_options(settings))
         self._admin = AIOKafkaAdminClient(**client_options(settings))
+        self._plans: dict[str, topic_setup.Plan] = {}  # of the topics that were ensured
+        self._ids: dict[str, str] = {}  # theirs, when their configs were last checked
 
     @classmethod
     @asynccontextmanager
@@ -107,10 +114,12 @@ class Cluster:
         response = await self._client.send(self._client.get_random_node(), TopicIdsRequest(list(names)))
         topics, denied = {}, []
         for code, name, id_high, id_low, _, partitions, *_ in response.topics:
-            if errors.for_code(code) is errors.TopicAuthorizationFailedError:
+            if (error := errors.for_code(code)) is errors.TopicAuthorizationFailedError:
                 denied.append(name)
             elif not code:
                 topics[name] = Topic(f"{id_high % 2**64:016x}{id_low % 2**64:016x}", len(partitions))
+            elif error not in (errors.UnknownTopicOrPartitionError, errors.InvalidTopicError):
+                raise error(f"the topic {name} cannot be described")
         return topics, denied
 
     async def describe(self, names: Iterable[str]) -> dict[str, Topic]:
@@ -123,7 +132,20 @@ class Cluster:
     async def ensure(self, configs: Mapping[str, Mapping[str, object]]) -> dict[str, Topic]:
         """Create the topics that are missing, each by its config (with `partitions`), and describe all."""
         plans = [topic_setup.Plan.of(*topic, self._settings.partitions) for topic in configs.items()]
-        topics, denied = await self._look_up(configs)
+        self._plans |= {plan.name: plan for plan in plans}
+        return await self._ensure(plans, replaced=False)
+
+    async def restore(self) -> None:
+        """Re-create the ensured topics that were deleted, and check those that someone else re-created."""
+        topics, denied = await self._look_up(self._plans)
+        same = {name for name, topic in topics.items() if topic.id == self._ids.get(name)}
+        if plans := [plan for name, plan in self._plans.items() if name not in same and name not in denied]:
+            await self._ensure(plans, replaced=True)
+            log.warning("these topics were deleted, and start empty: %s", ", ".join(p.name for p in plans))
+
+    async def _ensure(self, plans: Sequence[topic_setup.Plan], *, replaced: bool) -> dict[str, Topic]:
+        names = [plan.name for plan in plans]
+        topics, denied = await self._look_up(names)
         causes = dict.fromkeys(denied, "no ACL lets this user see it")
         if missing := [plan for plan in plans if plan.name not in topics and plan.name not in denied]:
             broker = self._client.get_random_node()
@@ -133,15 +155,35 @@ class Cluster:
                 "Kafka refuses to create or show these topics; create them, or check the user's ACLs:"
                 + "".join(f"\n  {plan} ({causes[plan.name]})" for plan in plans if plan.name in causes)
             )
-        await topic_setup.warn_of_losses(self._admin, [plan for plan in plans if plan.name in topics])
         async with asyncio.timeout(REQUEST_TIMEOUT_S):
-            while len(topics := await self.describe(configs)) < len(configs):  # noqa: ASYNC110
+            while len(topics := await self.describe(names)) < len(names):  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
+        # The missing ones too: another client may have created one first.
+        await topic_losses.prevent_losses(self._admin, plans, replaced=replaced)
+        self._ids |= {name: topic.id for name, topic in topics.items()}
         return topics
+
+    async def keeps_tombstones(self, topic: str) -> bool:
+        """Return whether an ensured topic is known to keep tombstones as long as its config asked."""
+        return await topic_losses.keeps_tombstones(self._admin, self._plans[topic])
 
     async def committed(
         self, group: str, partitions: Iterable[TopicPartition]
     ) -> dict[TopicPartition, OffsetAndMetadata]:
-        """Return the group's offsets, for those partitions that have one."""
-        offsets = await self._admin.list_consumer_group_offsets(group, partitions=list(partitions))
-        return {partition: at for partition, at in offsets.items() if at.offset >= 0}
+        """Return the group's offsets, for those partitions that have one.
+
+        aiokafka's own call drops the response's error, so a coordinator that is loading seems to have none.
+        """
+        wanted = defaultdict(list)
+        for topic, number in partitions:
+            wanted[topic].append(number)
+        coordinator = await self._admin.find_coordinator(group)
+        response = await self._client.send(coordinator, OffsetFetchRequest(group, list(wanted.items())))
+        rows = [(topic, *row) for topic, own in response.topics for row in own]
+        if code := response.error_code or next((code for *_, code in rows if code), 0):
+            raise errors.for_code(code)(f"the offsets of the group {group} cannot be read")
+        return {
+            TopicPartition(topic, number): OffsetAndMetadata(offset, note)
+            for topic, number, offset, note, _ in rows
+            if offset >= 0
+        }

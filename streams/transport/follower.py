@@ -1,13 +1,17 @@
 """Keeping up with compacted topics, which every process reads whole, outside any group."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
+from streams.errors import NextclickError
 from streams.settings import KafkaSettings
 from streams.transport.cluster import REQUEST_TIMEOUT_S, Cluster, Topic, client_options, consuming
+
+log = logging.getLogger("nextclick")
 
 Handler = Callable[[Sequence[ConsumerRecord]], Awaitable[None]]
 
@@ -21,6 +25,7 @@ class Follower:
         self._handlers = handlers
         self._topics: dict[str, Topic] = {}
         self._positions: dict[TopicPartition, int] = {}
+        self._refusal = ""
         options = {
             "isolation_level": "read_committed",
             "auto_offset_reset": "earliest",
@@ -70,10 +75,21 @@ class Follower:
             raise
         return bool(fetched)
 
+    async def _restore_topics(self) -> None:
+        """Re-create deleted topics. If Kafka refuses, log it once and keep reading the others."""
+        try:
+            await self._cluster.restore()
+            self._refusal = ""
+        except NextclickError as error:
+            if str(error) != self._refusal:
+                log.error("%s", error)
+            self._refusal = str(error)
+
     async def follow(self, report: Callable[[Exception], Awaitable[None]]) -> None:
         loop = asyncio.get_running_loop()
         while True:
             try:
+                await self._restore_topics()
                 await self._assign()
                 until = loop.time() + _CHECK_TOPICS_EVERY_S
                 while loop.time() < until:

@@ -1,9 +1,7 @@
-"""Creating topics that fit a cluster, and finding what existing ones would lose."""
+"""Creating topics that fit a cluster."""
 
 import logging
-import math
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 from aiokafka import errors
@@ -13,9 +11,8 @@ from aiokafka.admin.config_resource import ConfigResource
 log = logging.getLogger("nextclick")
 
 _USUAL_REPLICAS = 3
-_POLICY, _IN_SYNC, _REPLICAS = "cleanup.policy", "min.insync.replicas", "default.replication.factor"
-_RETENTION = ("retention.ms", "retention.bytes")
-_LIMITS = (*_RETENTION, "delete.retention.ms")
+POLICY, _IN_SYNC, _REPLICAS = "cleanup.policy", "min.insync.replicas", "default.replication.factor"
+_SET_ON_TOPIC = 1  # a config's source
 
 
 class Plan(NamedTuple):
@@ -31,7 +28,12 @@ class Plan(NamedTuple):
         return cls(name, int(texts.pop("partitions", usual_partitions)), texts)
 
     def __str__(self) -> str:
-        return f"{self.name}: {_spelt({'partitions': self.partitions} | self.config)}"
+        return f"{self.name}: {spelt({'partitions': self.partitions} | self.config)}"
+
+
+class Config(NamedTuple):
+    values: dict[str, str]
+    overridden: set[str]  # the keys that are set on the topic itself
 
 
 class _Refusal(NamedTuple):
@@ -39,30 +41,37 @@ class _Refusal(NamedTuple):
     cause: str
 
 
-def _spelt(config: Mapping[str, object]) -> str:
+def spelt(config: Mapping[str, object]) -> str:
     return " ".join(f"{key}={value}" for key, value in config.items())
 
 
-async def _configs(
+def raise_if_passing(code: int, action: str) -> None:
+    """Raise a response's error if trying again may help, so that it is not taken for a refusal."""
+    if (error := errors.for_code(code)).retriable and error is not errors.UnknownTopicOrPartitionError:
+        raise error(action)
+
+
+async def read_configs(
     admin: AIOKafkaAdminClient, kind: str, names: Iterable[str], keys: Iterable[str]
-) -> dict[str, dict[str, str]]:
+) -> dict[str, Config]:
     """Return the configs that Kafka lets us see."""
+    configs = {}
     resources = [ConfigResource(kind, name, dict.fromkeys(keys)) for name in names]
-    with suppress(errors.KafkaError):
-        return {
-            name: {key: value for key, value, *_ in entries if value}
-            for response in await admin.describe_configs(resources)
-            for code, _, _, name, entries in response.resources
-            if not code
-        }
-    return {}
+    for response in await admin.describe_configs(resources):
+        for code, _, _, name, entries in response.resources:
+            raise_if_passing(code, f"while reading the config of {kind} {name}")
+            if not code:
+                values = {key: value for key, value, *_ in entries if value}
+                configs[name] = Config(values, {key for key, _, _, by, *_ in entries if by == _SET_ON_TOPIC})
+    return configs
 
 
 async def create(
     admin: AIOKafkaAdminClient, broker: int, plans: Iterable[Plan], replicas: int | None
 ) -> dict[str, str]:
     """Create the topics, and return the cause for each that Kafka refuses."""
-    defaults = (await _configs(admin, "broker", [str(broker)], (_REPLICAS, _IN_SYNC))).get(str(broker), {})
+    found = await read_configs(admin, "broker", [str(broker)], (_REPLICAS, _IN_SYNC))
+    defaults = found[str(broker)].values if found else {}
     theirs = int(defaults.get(_REPLICAS, 1))  # 1 is what a broker says when nobody has chosen
     # Asked for rather than counted: Kafka lists only live brokers, but places replicas on stopped ones too.
     counts = [replicas or theirs] if replicas or theirs > 1 else range(_USUAL_REPLICAS, 0, -1)
@@ -93,42 +102,22 @@ async def _request(
     admin: AIOKafkaAdminClient, plans: Iterable[Plan], replicas: int, *, trial: bool = False
 ) -> dict[str, _Refusal]:
     topics = [NewTopic(plan.name, plan.partitions, replicas, topic_configs=plan.config) for plan in plans]
-    return {
-        name: _Refusal(kind, (cause or kind.__name__).rstrip("."))
-        for name, code, cause in (await admin.create_topics(topics, validate_only=trial)).topic_errors
-        if (kind := errors.for_code(code)) not in (errors.NoError, errors.TopicAlreadyExistsError)
-    }
+    refusals = {}
+    for name, code, cause in (await admin.create_topics(topics, validate_only=trial)).topic_errors:
+        raise_if_passing(code, f"while creating the topic {name}")
+        if (kind := errors.for_code(code)) not in (errors.NoError, errors.TopicAlreadyExistsError):
+            refusals[name] = _Refusal(kind, (cause or kind.__name__).rstrip("."))
+    return refusals
 
 
 async def _create_as_allowed(admin: AIOKafkaAdminClient, plan: Plan, replicas: int) -> _Refusal | None:
     """Leave out the configs that the cluster forbids, as managed ones do, but never the cleanup policy."""
-    kept = {key: value for key, value in plan.config.items() if key == _POLICY}
+    kept = {key: value for key, value in plan.config.items() if key == POLICY}
     for key in sorted(plan.config.keys() - kept.keys(), key=lambda key: key != _IN_SYNC):
         more = kept | {key: plan.config[key]}
         if not await _request(admin, [plan._replace(config=more)], replicas, trial=True):
             kept = more
     if not (refused := await _request(admin, [plan._replace(config=kept)], replicas)):
-        left_out = _spelt({key: value for key, value in plan.config.items() if key not in kept})
+        left_out = spelt({key: value for key, value in plan.config.items() if key not in kept})
         log.warning("the topic %s is created without %s, which Kafka refuses", plan.name, left_out)
     return refused.get(plan.name)
-
-
-async def warn_of_losses(admin: AIOKafkaAdminClient, plans: Iterable[Plan]) -> None:
-    """Warn of each topic that keeps less than its plan, as far as Kafka shows its config."""
-    wanted = {plan.name: plan.config for plan in plans if _POLICY in plan.config}
-    for name, actual in (await _configs(admin, "topic", wanted, (_POLICY, *_LIMITS))).items():
-        if keys := _lossy(wanted[name], actual):
-            has, needs = (_spelt({key: config[key] for key in keys}) for config in (actual, wanted[name]))
-            log.warning("the topic %s has %s, and so loses records that are needed; set %s", name, has, needs)
-
-
-def _lossy(wanted: Mapping[str, str], actual: Mapping[str, str]) -> list[str]:
-    def limit(config: Mapping[str, str], key: str) -> float:
-        return value if (value := int(config.get(key, -1))) >= 0 else math.inf
-
-    policy = actual.get(_POLICY, "")
-    expires = "delete" in policy and any(limit(actual, key) < math.inf for key in _RETENTION)
-    wrong_policy = expires if wanted[_POLICY] == "compact" else "compact" in policy
-    in_force = _RETENTION if wanted[_POLICY] == "delete" else _LIMITS if "compact" in policy else ()
-    short = [key for key in in_force if key in wanted and limit(actual, key) < limit(wanted, key)]
-    return [_POLICY, *short] if wrong_policy else short
