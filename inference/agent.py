@@ -1,8 +1,10 @@
 """The Faust agent that answers each accepted event with a list."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterable
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from inference.engine import Answers, CurrentRecommender
@@ -12,6 +14,7 @@ from streams.transport.owner import Change, Owner
 from streams.transport.signal_feed import SignalFeed
 
 _BRIEF_LISTS = 50
+_MOST_DELIVERIES = 4  # under way at a time, each with one piece of lists in memory
 
 
 def add_inference(
@@ -22,24 +25,46 @@ def add_inference(
     feed: SignalFeed,
     delivery: Delivery,
 ) -> None:
+    deliveries = asyncio.Semaphore(_MOST_DELIVERIES)
+
     async def recommend(changes: AsyncIterable[Change]) -> None:
         """Learn and rank row by row; then have the output delivered, and the change committed."""
         async for change in changes:
             with change.work.attempt():
                 await feed.catch_up_for(piece.claim for piece in change.work.slices)
-                answers, touches = await feed.thread.call(
-                    answer, change, brief=len(change.views.rows) <= _BRIEF_LISTS
-                )
-                change.work.finish_with(deliver_and_commit(change, answers, touches))
+                await answer_in_pieces(change)
 
-    def answer(change: Change) -> tuple[Answers, list[bytes]]:
-        answers = current.recommender.answer(change.views, change.arrivals, change.partitions)
-        return answers, feed.records_of(*answers.lesson) if answers.lesson else []
+    async def answer_in_pieces(change: Change) -> None:
+        """Deliver each piece before ranking the next, except the last. Ordinary lists make one piece."""
+        views, first, statistics = change.views, 0, Counter[str]()
+        answer = partial(current.recommender.answer, views, change.arrivals, change.partitions)
+        while not change.work.done.done():
+            answers = await feed.thread.call(answer, first, brief=len(views.rows) <= _BRIEF_LISTS)
+            if first + len(answers.lists) == len(views.rows):
+                await deliveries.acquire()
+                change.work.finish_with(deliver_and_commit(change, first, answers, statistics))
+                return
+            statistics.update(await deliver(change, first, answers))
+            first += len(answers.lists)
 
-    async def deliver_and_commit(change: Change, answers: Answers, touches: list[bytes]) -> None:
+    async def deliver(change: Change, first: int, answers: Answers) -> Counter[str]:
+        statistics, _ = await asyncio.gather(
+            delivery.deliver_lists(change, first, answers.lists), broadcast(answers)
+        )
+        return answers.statistics + statistics
+
+    async def broadcast(answers: Answers) -> None:
+        for lesson in answers.lessons:
+            await feed.broadcast(*lesson)
+
+    async def deliver_and_commit(change: Change, first: int, last: Answers, statistics: Counter[str]) -> None:
         # In this order, a crash in between repeats output and loses none.
-        await asyncio.gather(delivery.deliver(change, answers.lists), feed.broadcast(touches))
-        await owner.commit(change, answers.statistics)
+        try:
+            more = await asyncio.gather(deliver(change, first, last), delivery.deliver_summaries(change))
+        finally:
+            last.lists.clear()  # the commit may wait long for Redis
+            deliveries.release()
+        await owner.commit(change, sum(more, statistics))
 
     app.agent(changes)(recommend)
 

@@ -27,11 +27,13 @@ from streams.warm_up import sample_batch
 log = logging.getLogger("nextclick")
 
 _RETRY_S = 10.0  # a bad version may be a copy that has not finished
+PIECE_BYTES = 16 * 2**20
+_STEP_ITEMS = 16_384  # of the lists that are ranked and written at once
 
 
 class Answers(NamedTuple):
-    lists: list[bytes]  # one for each view
-    lesson: Lesson | None  # for other workers to learn too
+    lists: list[bytes]  # one for each view that was answered
+    lessons: list[Lesson]  # for other workers to learn too
     statistics: Counter[str]
 
 
@@ -41,16 +43,28 @@ class Recommender:
         self.version = model.version if model else None
         self.names = InterestNames(model, knowledge.catalog)
         self._live = settings.ranking == "fitted"
+        self._step_rows = _STEP_ITEMS // settings.top_k
         self._ranker = Ranker(model, settings, knowledge)
         self._writer = ListWriter(self.version)
         self._hit_rate = HitRate(self.version)
 
-    def answer(self, views: Views, arrivals: Arrivals, partitions: Ints) -> Answers:
-        """Answer a topic's events. `partitions` numbers their parts in the events topic."""
-        lesson = self._ranker.lesson(views, arrivals.seq, partitions[arrivals.part])
-        lists = self._ranker.rank(views, lesson)
-        documents = self._writer.write(views, lists, topic_origins(arrivals))
-        return Answers(documents, lesson if self._live else None, self._hit_rate.judge(views, lists))
+    def answer(self, views: Views, arrivals: Arrivals, partitions: Ints, first: int = 0) -> Answers:
+        """Answer a topic's events from view `first` on, until the lists hold PIECE_BYTES.
+
+        `partitions` numbers the events' parts in the events topic.
+        """
+        answers, size = Answers([], [], Counter()), 0
+        origins, partition_of_row = topic_origins(arrivals), partitions[arrivals.part]
+        for start in range(first, max(len(views.rows), 1), self._step_rows):  # `warm_up` has no view
+            some = views._replace(rows=views.rows[start : start + self._step_rows])
+            lesson = self._ranker.lesson(some, arrivals.seq, partition_of_row)
+            lists = self._ranker.rank(some, lesson)
+            answers.lists.extend(documents := self._writer.write(some, lists, origins))
+            answers.lessons.extend([lesson] if self._live else [])
+            answers.statistics.update(self._hit_rate.judge(some, lists))
+            if (size := size + sum(map(len, documents))) >= PIECE_BYTES:
+                break
+        return answers
 
     def respond(self, batch: EventBatch, views: Views, asks: Sequence[Ask], degraded: bool) -> list[bytes]:
         """Answer requests, each with its view and its row of `batch`."""

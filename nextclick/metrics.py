@@ -72,9 +72,11 @@ class WorkerMetrics(ServingMetrics):
         self._sampler = sampler
 
     def collect(self) -> Iterator[Metric]:
-        counter, figures = CounterMetricFamily, figures_of(self._store.written())
+        counter, figures = CounterMetricFamily, figures_of(totals := self._store.written())
         yield from super().collect()
         yield from _traffic(figures)
+        shortened = {kind: totals.statistics[f"shortened_{kind}"] for kind in ("lists", "summaries")}
+        yield _by(counter, "nextclick_shortened", "Records shortened to fit their topic", "kind", shortened)
         yield from _scores(figures.scores, self._parts.current.recommender.version or _NO_MODEL)
         yield from _samples(self._sampler)
         yield _by(counter, "nextclick_faults", "Faults that were waited out", "server", self._rounds.faults)

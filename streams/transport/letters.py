@@ -7,12 +7,13 @@ from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 from aiokafka import ConsumerRecord
-from aiokafka.errors import MessageSizeTooLargeError
 
 from streams.events import EventBatch, Kind
-from streams.transport.outbox import Message, Outbox
+from streams.transport.batching import Message
+from streams.transport.outbox import Outbox
 
 _CUT_BYTES = 256 * 1024
+_CUT = "cut", b"true"
 _NUMBERS = ("partition", "offset", "timestamp", "attempt")
 
 
@@ -47,13 +48,7 @@ class Letter(NamedTuple):
 
     def message(self) -> Message:
         headers = [(name, str(getattr(self, name)).encode()) for name in self._fields[2:-1]]
-        return self.key, self.value, [*headers, ("cut", b"true")] if self.cut else headers
-
-    def shortened(self) -> Self:
-        if max(len(self.key or b""), len(self.value or b"")) <= _CUT_BYTES:
-            return self
-        key, value = self.key and self.key[:_CUT_BYTES], self.value and self.value[:_CUT_BYTES]
-        return self._replace(key=key, value=value, cut=True)
+        return self.key, self.value, [*headers, _CUT] if self.cut else headers
 
 
 def letters_for(batch: EventBatch, blank: Callable[[int], Letter]) -> list[Letter]:
@@ -76,15 +71,16 @@ def letters_for(batch: EventBatch, blank: Callable[[int], Letter]) -> list[Lette
 
 async def send_letters(outbox: Outbox, topic: str, letters: Sequence[Letter]) -> None:
     """Deliver them. If the topic is too small for one, it is cut: its headers still lead to the record."""
-
-    async def send(letters: Sequence[Letter]) -> None:
+    if letters:
         count, by_partition = await outbox.partitions(topic), defaultdict(list)
         for letter in letters:
             by_partition[letter.partition % count].append(letter.message())
-        await outbox.send(topic, by_partition)
+        await outbox.send(topic, by_partition, _cut)
 
-    try:
-        if letters:
-            await send(letters)
-    except MessageSizeTooLargeError:
-        await send([letter.shortened() for letter in letters])
+
+def _cut(message: Message) -> list[Message]:
+    key, value, headers = message
+    if not (longest := max(len(key or b""), len(value or b""))):
+        return []
+    size = min(_CUT_BYTES, longest // 2)
+    return [(key and key[:size], value and value[:size], headers if _CUT in headers else [*headers, _CUT])]

@@ -2,11 +2,14 @@
 
 import asyncio
 import secrets
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from weakref import WeakSet
 
+import numpy as np
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import MessageSizeTooLargeError
 
 from streams.kernels import Ints
 from streams.sampling import TouchSampler
@@ -14,6 +17,7 @@ from streams.settings import TransportSettings
 from streams.signal_formats import copy_tables, learn_record, pack_tables, pack_touches, restore_tables
 from streams.signals import new_signals
 from streams.touches import Touches
+from streams.transport.batching import Message
 from streams.transport.cluster import REQUEST_TIMEOUT_S, Cluster, Topic, client_options, consuming
 from streams.transport.one_thread import OneThread
 from streams.transport.outbox import Outbox
@@ -33,6 +37,7 @@ class SignalFeed:
         self._partition = TopicPartition(settings.signals, 0)
         self._sampler = TouchSampler(events.partitions)
         self._sender = secrets.token_bytes(8)
+        self._touches_per_record = sys.maxsize  # until the topic refuses a record
         self._caught_up_for: WeakSet[Claim] = WeakSet()
         self._reading = asyncio.Lock()
         self._position = self._snapshot_touches = 0
@@ -95,16 +100,24 @@ class SignalFeed:
             await self._catch_up()
             self._caught_up_for.update(new)
 
-    def records_of(self, touches: Touches, partitions: Ints) -> list[bytes]:
-        """Return what to broadcast of touches that have just been learned."""
+    async def broadcast(self, touches: Touches, partitions: Ints) -> None:
+        """Send a sample of touches that have just been learned, in records that fit the topic."""
         chosen = self._sampler.choose(touches, partitions)
-        return list(pack_touches(touches, partitions, chosen, self.layout))
-
-    async def broadcast(self, records: Sequence[bytes]) -> None:
-        if records:
-            await self._outbox.send(
-                self._settings.signals, {0: [(self._sender, value, []) for value in records]}
-            )
+        while count := np.count_nonzero(chosen):
+            most = min(count, self._touches_per_record)
+            groups = (np.cumsum(chosen) - 1) // most
+            messages: list[Message] = [
+                (self._sender, value, [])
+                for group in range(groups[-1] + 1)
+                for value in pack_touches(touches, partitions, chosen & (groups == group), self.layout)
+            ]
+            try:
+                await self._outbox.send(self._settings.signals, {0: messages})
+                return
+            except MessageSizeTooLargeError:  # those that have landed are known as repeats by their `seq`
+                if most == 1:
+                    raise
+                self._touches_per_record = most // 2
 
     async def snapshot(self) -> None:
         if (touches := self.touches) > self._snapshot_touches:

@@ -9,6 +9,7 @@ from aiokafka import TopicPartition
 
 from streams.settings import TransportSettings
 from streams.signal_formats import SIGNALS_FORMAT, Stored, decode
+from streams.transport.batching import Message
 from streams.transport.cluster import Cluster
 from streams.transport.outbox import Outbox
 from streams.transport.scan import scanning
@@ -35,9 +36,15 @@ async def write_snapshot(
     key = secrets.token_bytes(8)
     first = (await outbox.send(topic, {_PIECES: [(key, b"", [])]}))[_PIECES] - 1
     pieces = (snapshot[at : at + _PIECE_BYTES] for at in range(0, len(snapshot), _PIECE_BYTES))
-    await outbox.send(topic, {_PIECES: ((key, piece, []) for piece in pieces)})
+    await outbox.send(topic, {_PIECES: ((key, piece, []) for piece in pieces)}, _split_piece)
     entry = _Entry(SIGNALS_FORMAT, layout, key, first, zlib.crc32(snapshot), signals_offset)
-    await outbox.send_values(topic, {_INDEX: [msgspec.msgpack.encode(entry)]})
+    await outbox.send(topic, {_INDEX: [(None, msgspec.msgpack.encode(entry), [])]})
+
+
+def _split_piece(message: Message) -> list[Message]:
+    key, piece, _ = message
+    half = len(piece or b"") // 2
+    return [(key, piece[:half], []), (key, piece[half:], [])] if piece and half else []
 
 
 async def read_snapshot(
