@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import pyarrow as pa
 import uvloop
+from aiokafka.errors import MessageSizeTooLargeError
 
 from inference.catalog import Catalog, changes_of
 from nextclick.settings import Settings
@@ -19,13 +20,16 @@ from streams.transport.outbox import Outbox
 
 
 async def send_changes(settings: Settings, outbox: Outbox, changes: Mapping[str, CatalogItem | None]) -> None:
-    """Deliver each item's record, or for None its deletion."""
+    """Deliver each item's record. None deletes: it sends an unavailable blank, as tombstones expire."""
     try:
         keys = pa.array(list(map(checked_id, changes)), pa.string())
     except ValueError as error:
         raise NextclickError(str(error)) from None
-    values = [msgspec.json.encode(item) if item else None for item in changes.values()]
-    await outbox.send_keyed(settings.catalog_topic, keys, values)
+    items = (item or CatalogItem(item_id, available=False) for item_id, item in changes.items())
+    try:
+        await outbox.send_keyed(settings.catalog_topic, keys, list(map(msgspec.json.encode, items)))
+    except MessageSizeTooLargeError as error:
+        raise NextclickError(f"{error.args[0]}; shorten the item, or raise the topic's limit") from None
 
 
 def catalog_from(path: Path | None, settings: Settings) -> Catalog:
