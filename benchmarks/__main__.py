@@ -15,6 +15,7 @@ BENCHMARKS = (
     "growth",
     "scale",
     "faults",
+    "upgrade",
     "bounds",
     "live",
     "lfm",
@@ -41,6 +42,8 @@ def main() -> None:
     print(
         json.dumps(figures) if as_json else "\n".join(f"{name:32}{value}" for name, value in figures.items())
     )
+    if faults := [name for name in getattr(module, "MUST_BE_ZERO", ()) if figures[name]]:
+        sys.exit(f"benchmarks: these counts should be 0: {', '.join(faults)}")
 
 
 main()
