@@ -4,6 +4,7 @@ numba's own cache checks only the kernel's source file, so it keeps running an o
 constant. This one names each file after a digest of everything that the kernel refers to.
 """
 
+import dis
 import hashlib
 import inspect
 import os
@@ -51,10 +52,11 @@ def _function_digest(function: FunctionType) -> str:
     """Digest the bytecode and the globals and closure that it uses, but not comments or line numbers."""
     codes = list(_code_objects(function.__code__))
     names = sorted({name for code in codes for name in code.co_names})
+    loaded = {op.argval for code in codes for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL"}
     used = [
         *((code.co_code, code.co_names, code.co_varnames[: code.co_argcount]) for code in codes),
         *([value for value in code.co_consts if not _is_doc_or_code(value, function)] for code in codes),
-        *((name, function.__globals__[name]) for name in names if name in function.__globals__),
+        *((name, function.__globals__[name]) for name in sorted(loaded & function.__globals__.keys())),
         *(cell.cell_contents for cell in function.__closure__ or ()),
         function.__defaults__,
         vars(function),  # a step's compile options

@@ -8,15 +8,15 @@ import pytest
 SOURCES = {
     "constants": "SCALE = 2\nUNUSED = 1\n",
     "shapes": "from typing import NamedTuple\nclass Pair(NamedTuple):\n    first: int\n    second: int\n",
-    "steps": "from streams.kernels import step\n@step\ndef offset(x):\n    return x + 1\n",
+    "steps": "from streams.kernels import step\n@step\ndef real(x):\n    return x.real + 1\n",
     "main": (
         "from streams.kernels import kernel\n"
         "from . import constants\n"
-        "from .steps import offset\n"
+        "from .steps import real\n"
         "@kernel\n"
         "def compute(pair):\n"
         "    'Words.'\n"
-        "    return offset(pair.first) * constants.SCALE\n"
+        "    return real(pair.first) * constants.SCALE\n"
     ),
 }
 
@@ -46,7 +46,7 @@ def run(tmp_path, monkeypatch):
     ("old", "new", "expected"),
     [
         ("SCALE = 2", "SCALE = 3", (33, False)),
-        ("x + 1", "x + 2", (24, False)),
+        ("real + 1", "real + 2", (24, False)),
         ("first: int\n    second", "second: int\n    first", (42, False)),
         ("UNUSED = 1", "UNUSED = 5", (22, True)),
         ("    'Words.'\n", "    'Other words.'\n    # A comment.\n", (22, True)),
