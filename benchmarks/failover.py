@@ -11,14 +11,14 @@ from redis import Redis, RedisError
 from nextclick.stack import programs
 from nextclick.stack.redis import redis_node
 from nextclick.stack.server import LOOPBACK, Server, free_ports
-from nextclick.stack.workspace import Workspace
+from nextclick.stack.workspace import Command, Workspace
 
 SERVICE = "shop"
 
 
 def _command(server: Server, *words: object) -> object:
     with Redis(LOOPBACK, server.port, decode_responses=True) as client:
-        return client.execute_command(*words)  # type: ignore[no-untyped-call]
+        return client.execute_command(*words)
 
 
 def _wait_for(condition: Callable[[], object]) -> None:
@@ -84,7 +84,7 @@ class Pair:
             f"bind {LOOPBACK}\nport {port}\nsentinel monitor {SERVICE} {LOOPBACK} {self.primary.port} 1\n"
             f"sentinel down-after-milliseconds {SERVICE} 1000\nsentinel failover-timeout {SERVICE} 2000\n"
         )
-        command = [programs.find(programs.REDIS), config, "--sentinel"]
+        command: Command = [programs.find(programs.REDIS), config, "--sentinel"]
         self._sentinel = Server(f"sentinel-{port}", self._workspace, command, port, lambda: True)
         self._sentinel.start()
         self._sentinel.wait_until_ready()

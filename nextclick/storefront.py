@@ -18,7 +18,6 @@ from nextclick.metrics import ServingMetrics
 from nextclick.readings import Readings, UnavailableError
 from nextclick.settings import Settings
 from nextclick.wiring import Parts, open_parts
-from streams.behaviour import Behaviour
 from streams.catalog_records import CatalogItem
 from streams.errors import NextclickError
 from streams.events import Kind, make_batch
@@ -31,6 +30,7 @@ __all__ = ["Storefront", "UnavailableError", "open_storefront"]
 log = logging.getLogger("nextclick")
 
 _MOST_AT_ONCE = 256
+_LIST_PATIENCE_S, _ADMIN_PATIENCE_S = 0.25, 2.0  # for Redis
 _KAFKA_PATIENCE_S = 10
 _FAULT_COUNTS_FOR_S = 5
 
@@ -43,8 +43,9 @@ class Storefront:
         self._settings = settings
         self._parts = parts
         self._catalog, self._erasures = parts.knowledge.catalog, parts.knowledge.erasures
-        self._behaviour = Behaviour(settings)
-        self._readings = Readings(settings, parts.events.partitions)
+        # Apart, so that a slow answer to the console cannot trip the circuit breaker of customers' lists.
+        self._readings = Readings(settings, parts.events.partitions, _LIST_PATIENCE_S)
+        self._admin_readings = Readings(settings, parts.events.partitions, _ADMIN_PATIENCE_S)
         self._waiting: list[tuple[Ask, asyncio.Future[bytes]]] = []
         self._answering: asyncio.Task[None] | None = None
         self._fault, self._fault_at = "", -float(_FAULT_COUNTS_FOR_S)
@@ -88,16 +89,16 @@ class Storefront:
             self.degraded_lists += size
         columns = {"item_id": [ask.item_id for ask in asks], "event_type": ["view"] * size}
         batch = make_batch(size, user_id=users, timestamp=clocks_ms, record=np.full(size, -1), **columns)
-        views = self._behaviour.look(batch, states, self._erasures.cutoffs_of(batch["user_id"]))
+        views = self._readings.behaviour.look(batch, states, self._erasures.cutoffs_of(batch["user_id"]))
         return self._parts.current.recommender.respond(batch, views, asks, degraded)
 
     def warm_up(self) -> None:
         self._answer([Ask()])
-        features(self._behaviour.view("", b""))
+        features(self._readings.behaviour.view("", b""))
 
     async def features(self, user_id: str) -> dict[str, Any] | None:
-        (state,), (clock_ms,) = await asyncio.to_thread(self._readings.visitors, [user_id])
-        views = self._behaviour.view(
+        (state,), (clock_ms,) = await asyncio.to_thread(self._admin_readings.visitors, [user_id])
+        views = self._admin_readings.behaviour.view(
             user_id, state, clock_ms, self._erasures.cutoffs_of(pa.array([user_id]))[0]
         )
         return {"user_id": user_id, **features(views)} if views.rows["end"][0] else None
@@ -125,10 +126,10 @@ class Storefront:
             [await self._write(erase(self._settings, self._parts.outbox, self._parts.events, user_id))]
         )
         with suppress(UnavailableError):  # then a worker removes it
-            await asyncio.to_thread(self._readings.delete, user_id)
+            await asyncio.to_thread(self._admin_readings.delete, user_id)
 
     async def totals(self) -> Totals:
-        return await asyncio.to_thread(self._readings.totals)
+        return await asyncio.to_thread(self._admin_readings.totals)
 
     @property
     def model(self) -> Model | None:

@@ -22,12 +22,13 @@ from streams.transport.intake import Intake
 from streams.transport.one_thread import OneThread
 from streams.transport.owner import Owner, check_layout
 from streams.transport.progress import Progress
-from streams.transport.redis_client import check_rights
+from streams.transport.redis_checks import check_rights
 from streams.transport.rounds import Rounds
 from streams.transport.store import Store
 from streams.transport.ticker import Ticker
 
 _STOP_S = 4.0
+_CHECK_EVICTION_EVERY_S = 1.0
 
 
 class Worker(NamedTuple):
@@ -44,23 +45,36 @@ class Worker(NamedTuple):
             end.result()
 
 
+def add_eviction_check(app: BatchApp, store: Store) -> None:
+    async def check_eviction() -> None:
+        """Stop the worker if the policy has changed, by an operator's hand or through a failover."""
+        try:
+            await asyncio.to_thread(store.check_eviction)
+        except Exception as error:
+            await app.rounds.report(error)
+
+    app.timer(_CHECK_EVICTION_EVERY_S)(check_eviction)
+
+
 @asynccontextmanager
 async def working(settings: Settings) -> AsyncIterator[Worker]:
     """Run the agents on this event loop."""
     store = Store(settings)
     check_rights(settings)
+    store.check_eviction()
     async with open_parts(settings, lambda events: check_layout(settings, events, store.layout())) as parts:
         outbox, feed, erasures = parts.outbox, parts.feed, parts.knowledge.erasures
         intake = Intake(settings, parts.decoder, store, outbox, parts.events, erasures)
         # Intake, behaviour and commits need the GIL. On threads of their own they would only pass it around.
         thread = OneThread("stream")
-        owner = Owner(settings, settings, store, erasures, thread)
-        rounds = Rounds(settings.name, parts.cluster, [owner, intake])
+        owner = Owner(settings, settings, store, erasures, thread, lambda: rounds.progress.caught_up)
+        rounds: Rounds = Rounds(settings.name, parts.cluster, [owner, intake])
         app = BatchApp(settings, rounds)
         add_intake(app, intake, thread)
         changes = add_behaviour(app, owner, Ticker(settings, owner, rounds, store, outbox))
         add_inference(app, changes, owner, parts.current, feed, Delivery(settings, outbox))
         add_snapshots(app, owner, feed, settings.snapshot_every)
+        add_eviction_check(app, store)
         sampler = Sampler(LagGauge(settings, parts.cluster), store)
         metrics = WorkerMetrics(parts, rounds, store, sampler)
         async with parts.following(rounds.report):

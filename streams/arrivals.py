@@ -35,6 +35,7 @@ class Arrivals(NamedTuple):
 
     batch: EventBatch
     seq: Longs  # by row
+    position: Longs  # by row: its record's offset * MAX_ROWS + its place in the record
     part: Ints  # by row
     source: Ints  # by row, into `sources`
     sources: list[Source]
@@ -42,33 +43,50 @@ class Arrivals(NamedTuple):
     visitor_bounds: list[int]  # part i has the visitors from bound i to bound i + 1
     counts: list[Counter[str]]  # by part: the outcomes that intake decided
     waits: list[tuple[int, int]]  # for each record of clicks: since when they have waited, and how many
+    packed_ms: int  # when the oldest record of clicks was packed, or 0
 
 
-def gather(parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]], erasures: Erasures) -> Arrivals:
-    """Unpack each part's records, given as (offset, value), and raise its marks past them."""
+def gather(
+    parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]],
+    erasures: Erasures,
+    next_seqs: list[int] | None = None,
+) -> Arrivals:
+    """Unpack each part's records, given as (offset, value), and raise its marks and next seq past them.
+
+    A record's first seq is the time at which it was packed, unless the part has passed that. So seq is the
+    same when a record is read again, and still grows when offsets go back or another topic takes over.
+    Without `next_seqs`, seq is the position.
+    """
     waits: list[tuple[int, int]] = []
+    packed_ms: list[int] = []
     numbers: dict[Source, int] = {}
     counts: list[Counter[str]] = [Counter() for _ in parts]
-    pieces, first_seqs, part_numbers = [_NO_ROWS], [0], [0]
+    pieces, first_seqs, first_positions, part_numbers = [_NO_ROWS], [0], [0], [0]
     first_sources = [0]
     renumbered: list[int] = []  # each record's sources in turn, after a place for NO_SOURCE
     for number, (records, _) in enumerate(parts):
         for offset, value in records:
             try:
-                rows, own_sources, since_ms = unpack(value)
+                rows, own_sources, since_ms, packed_us = unpack(value)
             except ForeignRecordError as error:
                 log.error("skipping offset %d of the events topic, which no worker wrote: %s", offset, error)
                 counts[number]["foreign"] += 1
                 continue
             pieces.append(rows)
             waits += [(since_ms, len(rows))] if since_ms else []
-            first_seqs.append(offset * MAX_ROWS)
+            packed_ms += [packed_us // 1000] if own_sources else []
+            first_positions.append(first_seq := offset * MAX_ROWS)
+            if next_seqs is not None:
+                first_seq = max(packed_us or first_seq, next_seqs[number])
+                next_seqs[number] = first_seq + len(rows)
+            first_seqs.append(first_seq)
             part_numbers.append(number)
             first_sources.append(len(renumbered) + 1)
             renumbered += [NO_SOURCE, *(numbers.setdefault(source, len(numbers)) for source in own_sources)]
 
     batch, sizes = pa.concat_batches(pieces), np.array([len(piece) for piece in pieces])
-    seq = np.repeat(first_seqs - (np.cumsum(sizes) - sizes), sizes) + np.arange(len(batch))
+    firsts = np.array([first_seqs, first_positions]) - (np.cumsum(sizes) - sizes)
+    seq, position = np.repeat(firsts, sizes, axis=1) + np.arange(len(batch))
     part = np.repeat(np.array(part_numbers, np.int32), sizes)
     source = np.array(renumbered, np.int32)[np.repeat(first_sources, sizes) + batch["source"].to_numpy()]
     keep = first_deliveries(batch, part, source, list(numbers), [marks for _, marks in parts])
@@ -85,13 +103,26 @@ def gather(parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], Marks]], er
             counts[number][_OUTCOMES.get(kind) or f"rejected:{reason}"] += 1
         keep &= (kinds != Kind.IGNORED) & (kinds != Kind.REJECTED)
     if not keep.all():
-        batch, seq, part, source = batch.filter(keep), seq[keep], part[keep], source[keep]
+        batch = batch.filter(keep)
+        seq, position, part, source = seq[keep], position[keep], part[keep], source[keep]
 
     visitors = visitors_of(batch)
     part_of_visitor = np.empty(len(visitors.ids), np.int32)
     part_of_visitor[visitors.of_row] = part
     bounds = np.searchsorted(part_of_visitor, np.arange(len(parts) + 1)).tolist()
-    return Arrivals(batch, seq, part, source, list(numbers), visitors, bounds, counts, waits)
+    return Arrivals(
+        batch,
+        seq,
+        position,
+        part,
+        source,
+        list(numbers),
+        visitors,
+        bounds,
+        counts,
+        waits,
+        min(packed_ms, default=0),
+    )
 
 
 _OUTCOMES: dict[int, str] = {Kind.RETIMED_CLICK: "retimed", Kind.IGNORED: "ignored"}

@@ -1,6 +1,7 @@
 """Apply a batch of events to its visitors' states, row by row: sessions, windows and expiry."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -51,10 +52,18 @@ class Applied(NamedTuple):
     due_ms: Longs  # by visitor: when to send them a tick, or NOTHING_DUE
 
 
-class _Rules(NamedTuple):
+class SessionRules(NamedTuple):
     gap_ms: int
     window_ms: int
     expiry_ms: int
+
+    @classmethod
+    def of(cls, settings: BehaviourSettings) -> "SessionRules":
+        return cls(*map(milliseconds, (settings.session_gap, settings.window, settings.visitor_expiry)))
+
+    def __str__(self) -> str:
+        gap, window, expiry = (timedelta(milliseconds=ms) for ms in self)
+        return f"session_gap {gap}, window {window} and visitor_expiry {expiry}"
 
 
 class _Rows(NamedTuple):
@@ -72,7 +81,7 @@ def _open(histories: Histories, rows: _Rows, bounds: Ints) -> None:
     slot = count
     for number in range(visitors):
         visitor = histories.visitors[number]
-        visitor.size, visitor.cut_start_ms = 0, NOT_CUT
+        visitor.size, visitor.cut_start_ms, visitor.lag_ms = 0, NOT_CUT, 0
         if bounds[number] < bounds[number + 1]:
             read_state(histories, visitor, bounds[number], slot)
             slot += visitor.size
@@ -98,7 +107,7 @@ def _is_duplicate(histories: Histories, visitor: Record, event_id: int) -> bool:
 
 
 @step
-def _insert(histories: Histories, visitor: Record, row: int, rules: _Rules, out: Summaries) -> None:
+def _insert(histories: Histories, visitor: Record, row: int, rules: SessionRules, out: Summaries) -> None:
     """Give the row's event its place by time, after those that tie with it."""
     time_ms = histories.events[row].time_ms
     if visitor.size:
@@ -122,7 +131,7 @@ def _insert(histories: Histories, visitor: Record, row: int, rules: _Rules, out:
 
 @step
 def _describe(
-    histories: Histories, visitor: Record, rules: _Rules, now_ms: int, view: Record, kept: Ints
+    histories: Histories, visitor: Record, rules: SessionRules, now_ms: int, view: Record, kept: Ints
 ) -> None:
     """Fill `view`, whose `start` is set, as of `now_ms` or the visitor's newest event, whichever is later."""
     view.user, view.end, view.time_ms = visitor.key, view.start + visitor.size, now_ms
@@ -143,7 +152,9 @@ def _describe(
 
 
 @kernel
-def _look(histories: Histories, rules: _Rules, cutoffs_ms: Longs, views: Views, unused: Summaries) -> None:
+def _look(
+    histories: Histories, rules: SessionRules, cutoffs_ms: Longs, views: Views, unused: Summaries
+) -> None:
     start = 0
     for row in range(len(views.rows)):
         visitor, shown, view = histories.visitors[row], histories.events[row], views.rows[row]
@@ -152,7 +163,7 @@ def _look(histories: Histories, rules: _Rules, cutoffs_ms: Longs, views: Views, 
         landed = False
         if visitor.size:
             newest = event_at(histories, visitor, visitor.size - 1)
-            shown.time_ms = max(shown.time_ms, newest.time_ms)
+            shown.time_ms = max(shown.time_ms - visitor.lag_ms, newest.time_ms)
             landed = newest.item == shown.item and shown.time_ms - newest.time_ms < rules.window_ms
             visitor.size *= shown.time_ms - newest.time_ms <= rules.expiry_ms
         if shown.item != NO_KEY and not landed:
@@ -163,7 +174,9 @@ def _look(histories: Histories, rules: _Rules, cutoffs_ms: Longs, views: Views, 
 
 
 @kernel
-def _apply(histories: Histories, rows: _Rows, rules: _Rules, views: Views, summaries: Summaries) -> int:
+def _apply(
+    histories: Histories, rows: _Rows, rules: SessionRules, clock_ms: int, views: Views, summaries: Summaries
+) -> int:
     """Apply the rows in order, and return how many were accepted."""
     accepted = start = 0
     for row in range(len(rows.kind)):
@@ -174,6 +187,8 @@ def _apply(histories: Histories, rows: _Rows, rules: _Rules, views: Views, summa
             visitor.size, visitor.cut_start_ms = 0, NOT_CUT
         elif not _is_duplicate(histories, visitor, rows.event_id[row]):
             _insert(histories, visitor, row, rules, summaries)
+            if histories.order[visitor.at + visitor.size - 1] == row:
+                visitor.lag_ms = max(clock_ms - rows.time_ms[row], 0) // 1000 * 1000
             view = views.rows[accepted]
             view.row, view.event, view.start = row, row, start
             _describe(histories, visitor, rules, 0, view, views.kept)
@@ -202,20 +217,24 @@ class Behaviour:
     """The rules of sessions and windows. It keeps nothing: states go in with a batch and come out changed."""
 
     def __init__(self, settings: BehaviourSettings) -> None:
-        self._rules = _Rules(
-            *map(milliseconds, (settings.session_gap, settings.window, settings.visitor_expiry))
-        )
+        self.rules = SessionRules.of(settings)
 
-    def apply(self, batch: EventBatch, visitors: Visitors, states: Sequence[bytes]) -> Applied:
-        """Apply a batch of clicks and ticks to `states`, one for each visitor and empty for a new one."""
+    def apply(
+        self, batch: EventBatch, visitors: Visitors, states: Sequence[bytes], clock_ms: int = 0
+    ) -> Applied:
+        """Apply a batch of clicks and ticks to `states`, one for each visitor and empty for a new one.
+
+        `clock_ms` is the stream's time before the batch arrived. A visitor whose newest click lies behind it
+        has a slow clock, and their session stays open that much longer.
+        """
         rows, histories, room = _open_histories(batch, visitors, states)
         views, summaries = _room_for_output(rows, histories, room)
-        accepted = _apply(histories, rows, self._rules, views, summaries)
+        accepted = _apply(histories, rows, self.rules, clock_ms, views, summaries)
 
         size = _text_bytes(histories.events) + MAX_EVENT_OVERHEAD * len(histories.events)
         changed = Texts(np.empty(size + MAX_HEADER * len(room), np.uint8), np.empty(len(room) + 1, np.int32))
         due_ms = np.empty(len(room), np.int64)
-        _close(histories, self._rules.gap_ms, changed, due_ms)
+        _close(histories, self.rules.gap_ms, changed, due_ms)
         return Applied(views._replace(rows=views.rows[:accepted]), summaries, unpack(changed), due_ms)
 
     def look(self, batch: EventBatch, states: Sequence[bytes], cutoffs_ms: Longs) -> Views:
@@ -227,7 +246,7 @@ class Behaviour:
         visitors = Visitors(batch["user_id"], pa.array(np.arange(len(batch), dtype=np.int32)).to_numpy())
         rows, histories, room = _open_histories(batch, visitors, states)
         views, summaries = _room_for_output(rows, histories, room)
-        _look(histories, self._rules, cutoffs_ms, views, summaries)
+        _look(histories, self.rules, cutoffs_ms, views, summaries)
         return views
 
     def view(self, user_id: str, state: bytes, now_ms: int = 0, cutoff_ms: int = -1) -> Views:

@@ -1,9 +1,11 @@
 """A visitor's kept events: as the bytes that are stored, and laid open for a batch to change.
 
-Format 1, with numbers as varints and texts as a size and UTF-8:
+Format 2, with numbers as varints and texts as a size and UTF-8:
 
-    format, event count, lead (0, or 1 + the ms from a cut session's start to the oldest kept event)
+    format, event count, lead (0, or 1 + the ms from a cut session's start to the oldest kept event), lag (s)
     per event: flags, ms since the previous one, item, [type], [query], [event id], [value], [revision]
+
+Format 1 has no lag.
 """
 
 from typing import NamedTuple
@@ -13,16 +15,17 @@ import numpy as np
 from streams.kernels import Bytes, Ints, Longs, Record, Records, kernel, step
 from streams.texts import NO_KEY, Texts, key_of
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 NOT_CUT = -1
 MAX_EVENT_OVERHEAD = 48  # stored bytes of an event, besides its texts
-MAX_HEADER = 16
+MAX_HEADER = 24
 
 _SUMMARISED, _NEW_TYPE, _QUERY, _EVENT_ID, _VALUE, _REVISION = (1 << bit for bit in range(6))
 
 # The visitor's events are `events[order[at : at + size]]`, oldest first. `cut_start_ms` is the start of the
-# oldest one's session if that session has lost events, else NOT_CUT.
-VISITOR = np.dtype([("key", np.int64), ("at", np.int64), ("size", np.int64), ("cut_start_ms", np.int64)])
+# oldest one's session if that session has lost events, else NOT_CUT. `lag_ms` is how far their newest event
+# was behind the stream clock when it arrived, in whole seconds.
+VISITOR = np.dtype([(name, np.int64) for name in ("key", "at", "size", "cut_start_ms", "lag_ms")])
 
 
 class Histories(NamedTuple):
@@ -85,9 +88,12 @@ def count_events(states: Texts, sizes: Longs) -> int:
 @step
 def read_state(histories: Histories, visitor: Record, at: int, first_event: int) -> None:
     """Open the state at `histories.text[at]` into the event slots from `first_event` on."""
-    text = histories.text
+    text, format_ = histories.text, histories.text[at]
     visitor.size, at = _read(text, at + 1)
     lead, at = _read(text, at)
+    if format_ >= 2:
+        lag_s, at = _read(text, at)
+        visitor.lag_ms = lag_s * 1000
     time_ms = type_key = type_at = type_size = 0
     for place in range(visitor.size):
         histories.order[visitor.at + place] = first_event + place
@@ -131,6 +137,7 @@ def write_state(histories: Histories, visitor: Record, out: Bytes, at: int) -> i
     at = _write(out, at + 1, visitor.size)
     lead = event_at(histories, visitor, 0).time_ms - visitor.cut_start_ms + 1
     at = _write(out, at, 0 if visitor.cut_start_ms == NOT_CUT else lead)
+    at = _write(out, at, visitor.lag_ms // 1000)
     time_ms = type_key = 0
     for place in range(visitor.size):
         event = event_at(histories, visitor, place)

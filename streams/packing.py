@@ -1,9 +1,11 @@
 """Records of the events topic: many events of one partition's visitors, with where each came from.
 
-Format 1 is a MessagePack array: the format, the sources, an Arrow record batch of PACKED_SCHEMA, and the
-Kafka time of the oldest click record that was read with them (or 0), from which latency is measured.
+Format 2 is a MessagePack array: the format, the sources, an Arrow record batch of PACKED_SCHEMA, the Kafka
+time of the oldest click record that was read with them (or 0), from which latency is measured, and the time
+of packing in microseconds, from which `seq` is made. Format 1 lacks the last.
 """
 
+import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,8 +19,8 @@ from streams.kernels import Flags, Ints, Longs, kernel
 from streams.partitioning import partitions_of, rows_by_partition
 from streams.texts import texts_of
 
-EVENTS_FORMAT = 1
-MAX_ROWS = 4096  # of a record; `seq` is offset * MAX_ROWS + row
+EVENTS_FORMAT = 2
+MAX_ROWS = 4096  # of a record; an event's position in its partition is offset * MAX_ROWS + row
 MAX_BYTES = 500_000
 NO_SOURCE = -1  # of a tick or an erasure
 INDEX_BITS = 20  # a source position is one number: the offset, then the event's index in its record
@@ -46,6 +48,7 @@ class _Packed(msgspec.Struct, array_like=True):
     sources: list[Source]
     rows: memoryview
     since_ms: int
+    packed_us: int = 0
 
 
 class _AnyFormat(msgspec.Struct, array_like=True):
@@ -73,7 +76,10 @@ def order_rows(kind: Kind, visitors: Sequence[bytes], times_ms: Sequence[int]) -
 def pack(rows: pa.RecordBatch, sources: Sequence[Source], since_ms: int = 0) -> Iterator[bytes]:
     """Yield the rows, in order, as records that any broker takes."""
     if len(rows) <= MAX_ROWS and len(message := rows.serialize()) <= MAX_BYTES:
-        yield msgspec.msgpack.encode(_Packed(EVENTS_FORMAT, list(sources), memoryview(message), since_ms))
+        now_us = time.time_ns() // 1000
+        yield msgspec.msgpack.encode(
+            _Packed(EVENTS_FORMAT, list(sources), memoryview(message), since_ms, now_us)
+        )
     else:
         yield from pack(rows.slice(0, len(rows) // 2), sources, since_ms)
         yield from pack(rows.slice(len(rows) // 2), sources, since_ms)
@@ -101,14 +107,16 @@ def packed_by_visitor(
     return packed
 
 
-def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source], int]:
+def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source], int, int]:
+    """Return a record's rows, its sources, and its two times."""
     try:
         if (found := _decode_format(value or b"").format) > EVENTS_FORMAT:
             raise NextclickError(
                 f"the events topic holds format {found}, of a newer release; upgrade nextclick"
             )
         packed = _decode(value or b"")
-        return pa.ipc.read_record_batch(packed.rows, PACKED_SCHEMA), packed.sources, packed.since_ms
+        rows = pa.ipc.read_record_batch(packed.rows, PACKED_SCHEMA)
+        return rows, packed.sources, packed.since_ms, packed.packed_us
     except (msgspec.DecodeError, pa.ArrowException, OSError, EOFError) as error:
         raise ForeignRecordError(str(error)) from error
 

@@ -128,5 +128,5 @@ def due_ms(histories: Histories, visitor: Record, gap_ms: int) -> int:
         if not event_at(histories, visitor, place).summarised:
             if place < session_first(histories, visitor, gap_ms):
                 return 0
-            return int(event_at(histories, visitor, visitor.size - 1).time_ms + gap_ms + 1)
+            return int(event_at(histories, visitor, visitor.size - 1).time_ms + visitor.lag_ms + gap_ms + 1)
     return NOTHING_DUE

@@ -5,7 +5,7 @@ import math
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import pairwise
@@ -34,6 +34,7 @@ from streams.transport.work import Claim, Work
 from streams.views import Views
 
 LATENCIES_MS = (5, 10, 25, 50, 100, 250, 1000, 10_000, math.inf)
+_LONGEST_WAIT_MS = 31 * 86_400_000  # beyond it, the record's time is in seconds or is an old event's
 
 
 @dataclass(eq=False)
@@ -78,7 +79,7 @@ def check_layout(settings: TransportSettings, topic: Topic, stored: Topic | None
         )
         raise NextclickError(
             f"the topic {settings.events} {cause}; "
-            "set another NEXTCLICK_NAME to start afresh from the click topics, with seq from 0"
+            "set another NEXTCLICK_NAME to start afresh from the click topics"
         )
 
 
@@ -92,6 +93,7 @@ class Owner:
         store: Store,
         erasures: Erasures,
         thread: OneThread,
+        caught_up: Callable[[], bool],
     ):
         self.thread = thread
         self.topics: Sequence[str] = (settings.events,)
@@ -103,6 +105,7 @@ class Owner:
         self._lifetime = state_lifetime(behaviour)
         self._store = store
         self._erasures = erasures
+        self._caught_up = caught_up
         self._documents = Documents()
 
     async def claim(
@@ -112,7 +115,7 @@ class Owner:
         check_layout(self._settings, topic, await asyncio.to_thread(self._store.layout, number))
         if committed and committed.metadata:  # it tells even when Redis has come back empty
             check_layout(self._settings, topic, Topic.parse(committed.metadata))
-        lease = await asyncio.to_thread(self._store.claim, number, topic)
+        lease = await asyncio.to_thread(self._store.claim, number, topic, self._behaviour.rules)
         self.clock.resume(lease.clock_ms)
         answered = committed.offset if committed else -1
         self.partitions[number] = OwnedPartition(
@@ -129,17 +132,22 @@ class Owner:
     def apply(self, work: Work[OwnedPartition]) -> Change:
         """Load the work's visitors and apply its events to them. Blocks on Redis."""
         claims = [piece.claim for piece in work.slices]
+        next_seqs = [claim.lease.next_seq for claim in claims]
         arrivals = gather(
             [
                 (((r.offset, r.value) for r in piece.records), piece.claim.lease.marks)
                 for piece in work.slices
             ],
             self._erasures,
+            next_seqs,
         )
+        for claim, next_seq in zip(claims, next_seqs, strict=True):
+            claim.lease.next_seq = next_seq
         ids, bounds = arrivals.visitors.ids.to_pylist(), pairwise(arrivals.visitor_bounds)
         visitors = [ids[first:end] for first, end in bounds]
         states = self._store.load([(claim.lease, own) for claim, own in zip(claims, visitors, strict=True)])
-        applied = self._behaviour.apply(arrivals.batch, arrivals.visitors, states)
+        clock_ms = self.clock.reading_before(arrivals.packed_ms)
+        applied = self._behaviour.apply(arrivals.batch, arrivals.visitors, states, clock_ms)
 
         users, views, closed = arrivals.batch["user_id"], applied.views, applied.summaries
         summaries = self._documents.render(
@@ -148,7 +156,8 @@ class Owner:
         rows = closed.rows["row"][1 : len(summaries) + 1]
         if any(claim.offset < claim.silent_until for claim in claims):
             loud = (
-                arrivals.seq >= np.array([claim.silent_until for claim in claims])[arrivals.part] * MAX_ROWS
+                arrivals.position
+                >= np.array([claim.silent_until for claim in claims])[arrivals.part] * MAX_ROWS
             )
             views = views._replace(rows=views.rows[loud[views.rows["row"]]])
             summaries, rows = [summaries[i] for i in np.flatnonzero(loud[rows])], rows[loud[rows]]
@@ -158,8 +167,12 @@ class Owner:
         self.clock.observe(change.applied.views)
         statistics.update(lists=len(change.views.rows), summaries=len(change.summaries))
         now_ms = time.time_ns() // 1_000_000
+        if self._caught_up():
+            self.clock.note_reading(now_ms)
         for since_ms, events in change.arrivals.waits if len(change.views.rows) else ():
             waited_ms = max(0, now_ms - since_ms)  # a producer's clock may be ahead
+            if waited_ms > _LONGEST_WAIT_MS:
+                continue
             statistics[f"latency_ms:{LATENCIES_MS[bisect_left(LATENCIES_MS, waited_ms)]}"] += events
             statistics["waited_ms"] += waited_ms * events
         await self.thread.call(self._store_change, change, statistics, self.clock.now_ms)

@@ -1,26 +1,22 @@
-"""Connecting to a Redis or a Redis Cluster, and refusing one that would lose state."""
+"""Connects to a Redis, a Redis Cluster or a Sentinel's primary, and explains why that fails."""
 
 import ssl
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 import redis
 from redis.backoff import NoBackoff
+from redis.connection import parse_url
 from redis.exceptions import NoPermissionError, RedisClusterException
 from redis.retry import Retry
+from redis.sentinel import MasterNotFoundError, Sentinel
 
 from streams.errors import NextclickError
-from streams.settings import StateSettings
 from streams.transport.certificates import distrust
 
 _ALERT_WAIT_S = 0.25
-# Each command that a worker needs, with what follows its key. They are written so as to change nothing.
-_TRIALS = {
-    **dict.fromkeys(("GET", "MGET", "HGETALL", "DEL", "ZCARD"), ""),
-    **dict.fromkeys(("HGET", "HMGET", "ZREM"), "a"),
-    **{"SET": "a XX", "HSET": "a b c", "HINCRBY": "a b", "ZADD": "XX 0 a", "ZRANGEBYSCORE": "0 0"},
-}
+_SENTINEL_PORT = 26379
 
 
 class RedisAwayError(NextclickError):
@@ -33,44 +29,68 @@ def connect(url: str, patience_s: float) -> Any:
         "socket_connect_timeout": min(3, patience_s),
         "retry": Retry(NoBackoff(), 1),
     }
+    client: Any
     try:
         parts = urlsplit(url)
         # A raw / ? or # in a password ends the address early, and part of it would be shown as the host.
         if url.count("@") != parts.netloc.count("@") or not (parts.hostname or parts.scheme == "unix"):
             raise ValueError
-        place = (
-            f"Redis at {parts.hostname}:{parts.port or 6379}" if parts.hostname else f"Redis at {parts.path}"
-        )
-        client: Any = redis.Redis.from_url(url, **options)
+        tls = parts.scheme.startswith("rediss")
+        if parts.scheme in ("redis+sentinel", "rediss+sentinel"):
+            place = f"Redis behind the Sentinel at {parts.netloc.rpartition('@')[2]}"
+            client = _through_sentinel(parts, options | ({"ssl": True} if tls else {}))
+        else:
+            place = f"Redis at {f'{parts.hostname}:{parts.port or 6379}' if parts.hostname else parts.path}"
+            client = redis.Redis.from_url(url, **options)
         client.connection_pool.make_connection()  # refuses an unknown option
     except (ValueError, TypeError, redis.RedisError):
         raise NextclickError(
             "NEXTCLICK_REDIS is no Redis URL; write redis://[[USER]:PASSWORD@]HOST:PORT, %-encoded, "
-            "or rediss:// for TLS and its ssl_ options"
+            "rediss:// for TLS and its ssl_ options, or redis+sentinel://HOST:PORT,HOST:PORT/SERVICE"
         ) from None
     try:
-        info = _info(client)
-        if info.get("cluster_enabled"):
+        if _is_cluster(client):
             client = redis.RedisCluster.from_url(url, **options)
+    except MasterNotFoundError:  # its text quotes the Sentinels' options
+        raise RedisAwayError(
+            f"{place} is not found; check the service's name and sentinel_password in NEXTCLICK_REDIS"
+        ) from None
     except (redis.RedisError, RedisClusterException) as error:
-        tls = parts.scheme == "rediss"
-        alert = _alert(client) if tls and type(error) is redis.ConnectionError else None
+        alert = _alert(client) if parts.scheme == "rediss" and type(error) is redis.ConnectionError else None
         raise _fault(place, alert or error, tls=tls) from None
-    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
-        raise NextclickError(
-            f"{place} would evict visitors ({policy}); set its maxmemory-policy to noeviction"
-        )
     return client
 
 
-def _info(client: Any) -> Any:
-    """Managed servers may forbid INFO. No ACL forbids HELLO, which at least tells a cluster."""
+def _through_sentinel(parts: SplitResult, options: dict[str, Any]) -> Any:
+    """The URL's user and password are the primary's. The Sentinels' are `sentinel_` options of its query."""
+    login, at, hosts = parts.netloc.rpartition("@")
+    service, _, database = parts.path.strip("/").partition("/")
+    addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    if not service or not all(address.hostname for address in addresses):
+        raise ValueError
+    options = options | parse_url(f"redis://{login}{at}/{database}?{parts.query}")  # type: ignore[no-untyped-call]
+    own = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+    own |= {name: value for name, value in options.items() if name.startswith(("ssl", "socket_"))}
+    own["retry"] = Retry(NoBackoff(), 0)  # the next Sentinel is asked instead
+    sentinels = [(address.hostname, address.port or _SENTINEL_PORT) for address in addresses]
+    return Sentinel(sentinels, sentinel_kwargs=own).master_for(service, **options)  # type: ignore[arg-type]
+
+
+def _is_cluster(client: Any) -> bool:
+    """An ACL may forbid INFO, and an old server lacks HELLO."""
     with suppress(redis.ResponseError):
-        return client.info()
+        return bool(client.info().get("cluster_enabled"))
     with suppress(redis.ResponseError):
         hello = client.execute_command("HELLO")
-        return {"cluster_enabled": b"cluster" in (hello.values() if isinstance(hello, dict) else hello)}
-    return {}
+        return b"cluster" in (hello.values() if isinstance(hello, dict) else hello)
+    return False
+
+
+def primaries(client: Any) -> dict[str, Any]:
+    """Return a client for each server that takes writes, by its name."""
+    if isinstance(client, redis.RedisCluster):
+        return {node.name: client.get_redis_connection(node) for node in client.get_primaries()}  # type: ignore[no-untyped-call]
+    return {"redis": client}
 
 
 def _alert(client: Any) -> ssl.SSLError | None:
@@ -121,23 +141,3 @@ def _refusal(error: BaseException, *, tls: bool) -> str | None:
                 "check the PEM files in ssl_ca_certs, ssl_certfile and ssl_keyfile of NEXTCLICK_REDIS"
             )
     return None
-
-
-def check_rights(settings: StateSettings) -> None:
-    """Refuse a user who lacks a command: a script that is denied one stops with half a batch written."""
-    key = f"{settings.name}:{{0}}:trial"
-    trials: dict[str, list[object]] = {name: [key, *rest.split()] for name, rest in _TRIALS.items()}
-    trials["EVAL"] = ["return 0", 1, key]
-    denied = []
-    with closing(connect(settings.redis.get_secret_value(), patience_s=10)) as client:
-        for command, arguments in trials.items():
-            try:
-                client.execute_command(command, *arguments)
-            except redis.ResponseError as error:
-                if isinstance(error, NoPermissionError) or "unknown command" in str(error):
-                    denied.append("SELECT" if "'select'" in str(error) else command)  # sent on connecting
-    if denied:
-        raise NextclickError(
-            f"Redis denies {', '.join(dict.fromkeys(denied))} on the keys {settings.name}:*; "
-            "allow them in the user's ACL"
-        )

@@ -3,13 +3,15 @@
 The keys of a partition share a hash tag, so one script can write them all on a cluster too:
 
     NAME:{P}:fence   the owner's token and the next offset; a commit must name the value it replaces
-    NAME:{P}:ledger  a hash: format, layout, offset, marks, clock, a count for each outcome, and statistics
+    NAME:{P}:ledger  a hash: format, layout, rules, offset, marks, clock, seq, outcome counts, statistics
     NAME:{P}:due     a sorted set: the visitors with a session to close, by the stream time to do it
     NAME:{P}:v:ID    a visitor's state
 """
 
+import logging
 import secrets
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -20,6 +22,7 @@ from typing import Any, NamedTuple
 import msgspec
 import redis
 
+from streams.behaviour import SessionRules
 from streams.errors import NextclickError
 from streams.packing import INDEX_BITS, Marks, Source
 from streams.partitioning import partitions_of
@@ -27,10 +30,14 @@ from streams.settings import StateSettings
 from streams.texts import texts_of
 from streams.transport import store_scripts
 from streams.transport.cluster import Topic
-from streams.transport.redis_client import connect
+from streams.transport.redis_checks import check_eviction
+from streams.transport.redis_client import connect, primaries
+
+log = logging.getLogger("nextclick")
 
 STORE_FORMAT = 1
 _COUNT, _STATISTIC = "count:", "statistic:"
+_CONNECTION_LIFETIME_S = 10.0
 
 
 class FencedError(Exception):
@@ -50,6 +57,7 @@ class Lease:
     offset: int
     marks: Marks
     clock_ms: int
+    next_seq: int
 
     @property
     def fence(self) -> bytes:
@@ -92,9 +100,25 @@ class Store:
 
     def __init__(self, settings: StateSettings, patience_s: float = 10) -> None:
         self._name = settings.name
-        self._redis = connect(settings.redis.get_secret_value(), patience_s)
-        self._clustered = isinstance(self._redis, redis.RedisCluster)
+        self._client = connect(settings.redis.get_secret_value(), patience_s)
+        self._clustered = isinstance(self._client, redis.RedisCluster)
+        self._reconnect_at = time.monotonic() + _CONNECTION_LIFETIME_S
         self._written, self._writing = Totals(Counter(), Counter()), threading.Lock()
+
+    @property
+    def _redis(self) -> Any:
+        """Return the client, with connections that are renewed after an error and every few seconds.
+
+        A failover leaves open connections on the old primary, which may not even know that it was replaced.
+        A cluster redirects them itself.
+        """
+        if not self._clustered and (now := time.monotonic()) >= self._reconnect_at:
+            self._reconnect_at = now + _CONNECTION_LIFETIME_S
+            self._client.connection_pool.disconnect(inuse_connections=False)
+        return self._client
+
+    def check_eviction(self) -> None:
+        check_eviction(self._redis)
 
     def _key(self, partition: int, name: str) -> str:
         return f"{self._name}:{{{partition}}}:{name}"
@@ -113,7 +137,10 @@ class Store:
         pipeline = self._redis.pipeline(transaction=False)
         for command in commands:
             pipeline.execute_command(*command)
-        return list(pipeline.execute(raise_on_error=False))
+        answers = list(pipeline.execute(raise_on_error=False))
+        if any(isinstance(answer, Exception) for answer in answers):
+            self._reconnect_at = 0
+        return answers
 
     def _answers(self, commands: Iterable[Sequence[Any]]) -> list[Any]:
         for error in (answers := self._run_all(commands)):
@@ -128,12 +155,14 @@ class Store:
             raise NextclickError(f"Redis holds format {int(found)}, of a newer release; upgrade nextclick")
         return Topic.parse(layout.decode()) if layout else None
 
-    def claim(self, partition: int, layout: Topic) -> Lease:
-        """Take the partition over from whoever had it."""
-        token = secrets.token_hex(8)
-        command = [*self._script(store_scripts.CLAIM, partition), token, STORE_FORMAT, str(layout)]
-        offset, marks, clock = self._redis.execute_command(*command)
-        return Lease(partition, token, int(offset), _marks(marks), int(clock or 0))
+    def claim(self, partition: int, layout: Topic, rules: SessionRules) -> Lease:
+        """Take the partition over from whoever had it, and publish the rules for API servers to follow."""
+        token, packed = secrets.token_hex(8), msgspec.msgpack.encode(rules)
+        command = [*self._script(store_scripts.CLAIM, partition), token, STORE_FORMAT, str(layout), packed]
+        ((offset, marks, clock, next_seq, earlier),) = self._answers([command])
+        if earlier not in (None, packed):
+            log.warning("partition %d had %s, and this worker has %s", partition, _rules(earlier), rules)
+        return Lease(partition, token, int(offset), _marks(marks), int(clock or 0), int(next_seq or 0))
 
     def read_until(self, source: Source) -> int:
         """Return the offset after the last that was applied from `source`, or -1 if none was."""
@@ -156,13 +185,14 @@ class Store:
         return [state or b"" for answer in answers for state in answer[1:]]
 
     def _commit_command(self, lease: Lease, change: Commit, keep_for: timedelta) -> list[Any]:
-        counts = {_COUNT + name: count for name, count in change.counts.items() if count}
-        counts |= {_STATISTIC + name: count for name, count in change.statistics.items() if count}
+        # As text: Lua would round a large number, and write it with an exponent.
+        sums = {_COUNT + name: str(count) for name, count in change.counts.items() if count}
+        sums |= {_STATISTIC + name: str(count) for name, count in change.statistics.items() if count}
         return [
             *self._script(store_scripts.COMMIT, lease.partition, change.visitors),
             *(lease.fence, f"{lease.token}:{change.offset}", change.offset),
-            *(msgspec.msgpack.encode(list(lease.marks.items())), lease.clock_ms),
-            *(msgspec.msgpack.encode(counts), int(keep_for.total_seconds())),
+            *(msgspec.msgpack.encode(list(lease.marks.items())), lease.clock_ms, lease.next_seq),
+            *(msgspec.msgpack.encode(sums), int(keep_for.total_seconds())),
             *change.states,
             *change.due_ms,
         ]
@@ -189,7 +219,7 @@ class Store:
     def due(self, leases: Sequence[Lease], until_ms: int, limit: int) -> list[dict[bytes, int]]:
         """Return each partition's visitors with a session to close by `until_ms`, and when it fell due."""
         answers = self._answers(
-            [*self._script(store_scripts.DUE, lease.partition), lease.token, lease.clock_ms, until_ms, limit]
+            [*self._script(store_scripts.DUE, lease.partition), lease.fence, lease.clock_ms, until_ms, limit]
             for lease in leases
         )
         for lease, answer in zip(leases, answers, strict=True):
@@ -216,16 +246,19 @@ class Store:
     def state(self, visitor: str) -> bytes:
         return self.states([visitor], self._partitions())[0][0]
 
-    def delete(self, visitor: str) -> None:
+    def delete(self, visitor: str) -> bool:
+        """Delete a visitor's state, and return whether there was one."""
         (key,), (partition,) = self._keys_of([visitor], self._partitions())
-        self._redis.delete(key)
-        self._redis.zrem(self._key(partition, "due"), visitor)
+        return bool(self._answers([["DEL", key], ["ZREM", self._key(partition, "due"), visitor]])[0])
 
     def _ask_each(self, command: str, name: str, partitions: int, *arguments: str) -> list[Any]:
         return self._answers([command, self._key(p, name), *arguments] for p in range(partitions))
 
-    def clocks_ms(self, partitions: int) -> list[int]:
-        return [int(clock or 0) for clock in self._ask_each("HGET", "ledger", partitions, "clock")]
+    def clocks_and_rules(self, partitions: int) -> tuple[list[int], list[SessionRules]]:
+        """Return each partition's stream clock, and the distinct rules of their owners, commonest first."""
+        clocks, rules = zip(*self._ask_each("HMGET", "ledger", partitions, "clock", "rules"), strict=True)
+        counted = Counter(filter(None, rules)).most_common()
+        return [int(clock or 0) for clock in clocks], [_rules(packed) for packed, _ in counted]
 
     def totals(self) -> Totals:
         """Return what all workers have committed since Redis was empty."""
@@ -247,11 +280,8 @@ class Store:
     def size(self) -> StateSize:
         """Take a few commands, however many visitors there are."""
         size = StateSize(sum(self._ask_each("ZCARD", "due", self._partitions())), {})
-        servers = {"redis": self._redis}
-        if self._clustered:
-            servers = {n.name: self._redis.get_redis_connection(n) for n in self._redis.get_primaries()}
         with suppress(redis.ResponseError, KeyError):  # a managed Redis may forbid INFO, or trim it
-            for name, server in servers.items():
+            for name, server in primaries(self._redis).items():
                 memory = server.info("memory")
                 size.nodes[name] = Node(memory["used_memory"], memory.get("maxmemory", 0), server.dbsize())
         return size
@@ -259,3 +289,7 @@ class Store:
 
 def _marks(stored: bytes | None) -> Marks:
     return dict(msgspec.msgpack.decode(stored, type=list[tuple[Source, int]])) if stored else {}
+
+
+def _rules(stored: bytes) -> SessionRules:
+    return msgspec.msgpack.decode(stored, type=SessionRules)

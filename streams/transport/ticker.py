@@ -31,24 +31,26 @@ class Ticker:
     async def tick(self) -> None:
         """Move the stream clock on, and send a tick to each visitor whose session it has passed."""
         before, self._ticked_at = self._ticked_at, time.monotonic()
-        if self._rounds.progress.caught_up:
+        if caught_up := self._rounds.progress.caught_up:
             self._owner.clock.advance(round(min(self._ticked_at - before, _MOST_STEP_S) * 1000))
+            self._owner.clock.note_reading(time.time_ns() // 1_000_000)
         claims = [
             claim
             for claim in self._owner.partitions.values()
             if not claim.dropped and claim.offset >= max(claim.silent_until, claim.ticked_until)
         ]
         try:
-            await self._tick(claims)
+            await self._tick(claims, caught_up)
         except Exception as error:
             await self._rounds.report(error)
 
-    async def _tick(self, claims: Sequence[OwnedPartition]) -> None:
+    async def _tick(self, claims: Sequence[OwnedPartition], caught_up: bool) -> None:
         clock, leases = self._owner.clock, [claim.lease for claim in claims]
-        now_ms = clock.now_ms
         for lease in leases:
-            lease.clock_ms = now_ms
-        # When a log has ended, its last visitors may lie days ahead of the median.
+            lease.clock_ms = clock.now_ms
+        # In a backlog some partitions are read ahead of others, whose sessions must not close early.
+        now_ms = clock.now_ms if caught_up else clock.median_ms
+        # When a log has ended, its last visitors may lie days ahead of the clock.
         until_ms = END_OF_TIME if clock.quiet_ms > self._gap_ms else now_ms
         try:
             found = await self._owner.thread.call(self._store.due, leases, until_ms, _MOST_VISITORS)

@@ -19,7 +19,7 @@ from nextclick.stack.workspace import Workspace
 
 PASSWORD = "hunter2,=/@"
 # As in docs/security.md.
-REDIS_COMMANDS = "get mget set del hget hmget hgetall hset hincrby zadd zrem zcard zrangebyscore eval"
+REDIS_COMMANDS = "get mget set del hget hmget hgetall hset hincrby zadd zrem zcard zrangebyscore eval info"
 CLUSTER_COMMANDS = "cluster|slots command"
 
 

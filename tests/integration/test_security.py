@@ -12,10 +12,12 @@ from nextclick.cli import main
 from nextclick.settings import load_settings
 from nextclick.stack.server import free_ports
 from nextclick.topics import topic_configs
+from streams.behaviour import SessionRules
 from streams.errors import NextclickError
 from streams.settings import KafkaSettings, StateSettings
 from streams.transport.cluster import Cluster, Topic
-from streams.transport.redis_client import RedisAwayError, check_rights, connect
+from streams.transport.redis_checks import check_rights
+from streams.transport.redis_client import RedisAwayError, connect
 from streams.transport.store import Store
 from tests.integration.secured import PASSWORD, secured_servers
 
@@ -170,7 +172,10 @@ def test_what_a_redis_user_lacks_is_named_before_anything_is_written(secured, po
     assert "denies ZADD on" in str(refusal(check_rights, state("lacking", "shop-r.")))
     assert "keys other.nextclick:*" in str(refusal(check_rights, state("shop", "other.")))
     store = Store(state("shop", "shop-r."))
-    assert [store.claim(partition, Topic("id", 4)).offset for partition in range(4)] == [0] * 4
+    assert [
+        store.claim(partition, Topic("id", 4), SessionRules(1, 1, 1)).offset for partition in range(4)
+    ] == [0] * 4
+    store.check_eviction()
     assert store.states(list("abcdefgh"), 4)[0] == [b""] * 8
 
 

@@ -195,17 +195,21 @@ def test_any_text_survives_state_and_json(user, item, event_type, query):
     assert (run.summaries[0]["user_id"], run.summaries[0]["items"]) == (user, [item])
 
 
-def test_state_format_1_is_what_it_was():
+def test_a_state_is_stored_in_format_2_and_format_1_opens_the_same():
     batch = make_batch(
         2,
         **{"user_id": ["u", "u"], "item_id": ["a", ""], "event_type": ["view", "search"], "query": ["", "q"]},
         **{"timestamp": [1000, 1005], "value": [2.0, float("nan")]},
     )
-    (state,) = Behaviour(BehaviourSettings()).apply(batch, visitors_of(batch), [b""]).states
-    assert state == b"\1\2\0" + b"\x12\xe8\7\1a\4view\x80\x80\x80\x80\4" + b"\6\5\0\6search\1q"
-    assert Behaviour(BehaviourSettings()).view("u", state).events["value"][1] == 2.0
+    behaviour, events = (
+        Behaviour(BehaviourSettings()),
+        b"\x12\xe8\7\1a\4view\x80\x80\x80\x80\4\6\5\0\6search\1q",
+    )
+    assert behaviour.apply(batch, visitors_of(batch), [b""]).states == [b"\2\2\0\0" + events]
+    tick = make_batch(1, kind=[Kind.TICK], user_id=["u"])
+    assert behaviour.apply(tick, visitors_of(tick), [b"\1\2\0" + events]).states == [b"\2\2\0\0" + events]
 
 
 def test_a_state_of_a_newer_format_is_refused():
-    with pytest.raises(NextclickError, match="format 2"):
-        Behaviour(BehaviourSettings()).view("u", b"\2\1\0")
+    with pytest.raises(NextclickError, match="format 3"):
+        Behaviour(BehaviourSettings()).view("u", b"\3\1\0")

@@ -1,8 +1,14 @@
+import random
+
+import pytest
+
 from streams.behaviour import Behaviour
 from streams.clock import StreamClock
 from streams.events import make_batch
 from streams.memory import MemoryVisitors
 from streams.settings import BehaviourSettings
+
+HOUR_MS, NOW_MS = 3_600_000, 1_800_000_000_000
 
 
 def hear(clock, *clicks):
@@ -37,3 +43,47 @@ def test_a_stored_reading_counts_only_until_events_come():
     hear(clock, ("a", 9000), ("b", 9000))
     clock.resume(1)
     assert clock.now_ms == 9000
+
+
+@pytest.mark.parametrize("wrong_ms", [0, NOW_MS + 9 * HOUR_MS])
+def test_one_wrong_click_after_a_restart_moves_nothing(wrong_ms):
+    clock = StreamClock()
+    clock.resume(NOW_MS)
+    hear(clock, ("wrong", wrong_ms))
+    assert clock.now_ms == NOW_MS
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_after_a_thin_backlog_it_is_the_time_of_the_last_click(seed):
+    dice, clock = random.Random(seed), StreamClock()
+    clock.resume(NOW_MS)
+    starts_ms = [NOW_MS + dice.randrange(20 * HOUR_MS) for _ in range(dice.randrange(20, 300))]
+    clicks = [
+        (f"u{i}", start_ms + 1000 * n) for i, start_ms in enumerate(sorted(starts_ms)) for n in range(3)
+    ]
+    for partition in range(4):
+        hear(clock, *(click for click in clicks if int(click[0][1:]) % 4 == partition))
+    assert clock.now_ms == max(starts_ms) + 2000
+
+
+def test_a_twentieth_of_fast_clocks_and_a_third_of_slow_ones_move_nothing():
+    clock = StreamClock()
+    for i in range(300):
+        skew_ms = 9 * HOUR_MS if i % 20 == 19 else -3 * HOUR_MS if i % 3 == 2 else 0
+        hear(clock, (f"u{i}", NOW_MS + skew_ms))
+        assert clock.now_ms == NOW_MS
+
+
+def test_an_old_log_that_follows_todays_clicks_runs_by_its_own_times():
+    clock = StreamClock()
+    hear(clock, ("a", NOW_MS), ("b", NOW_MS))
+    hear(clock, *((f"old{i}", 5000) for i in range(100)))
+    assert clock.now_ms == 5000
+
+
+def test_a_click_is_compared_with_the_reading_from_before_it_arrived():
+    clock = StreamClock()
+    for wall_ms in (10, 20):
+        hear(clock, ("a", NOW_MS + wall_ms), ("b", NOW_MS + wall_ms))
+        clock.note_reading(wall_ms)
+    assert [clock.reading_before(wall_ms) for wall_ms in (5, 15, 25)] == [0, NOW_MS + 10, NOW_MS + 20]

@@ -72,5 +72,17 @@ def test_a_strangers_record_is_counted_and_skipped():
 
 
 def test_a_newer_format_is_refused_and_not_skipped():
-    with pytest.raises(NextclickError, match="format 2"):
-        arrived([msgspec.msgpack.encode([2, "anything"])])
+    with pytest.raises(NextclickError, match="format 3"):
+        arrived([msgspec.msgpack.encode([3, "anything"])])
+
+
+def test_seq_is_the_same_when_read_again_and_grows_when_offsets_or_clocks_go_back(monkeypatch):
+    def seqs(offset, values, next_seqs):
+        return gather([(enumerate(values, offset), {})], Erasures(), next_seqs).seq.tolist()
+
+    values, stored = records(range(3)) + records(range(3, 6)), [0]
+    first = seqs(900, values, stored)
+    assert first == sorted(set(first)) == seqs(900, values[:1], again := [0]) + seqs(901, values[1:], again)
+    assert first[-1] < min(seqs(0, records(range(3)), [0])) < 2**53  # another topic, with nothing stored
+    monkeypatch.setattr("time.time_ns", lambda: 10**15)
+    assert seqs(5, records(range(3)), stored) == [first[-1] + 1, first[-1] + 2, first[-1] + 3]
