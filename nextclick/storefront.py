@@ -38,7 +38,7 @@ _FAULT_COUNTS_FOR_S = 5
 class Storefront:
     def __init__(self, settings: Settings, parts: Parts) -> None:
         self.cluster = parts.cluster
-        self.metrics = ServingMetrics(parts, self.unready)
+        self.metrics = ServingMetrics(parts, lambda: None)  # it answers through any outage
         self.degraded_lists = 0
         self._settings = settings
         self._parts = parts
@@ -51,13 +51,13 @@ class Storefront:
         self._fault, self._fault_at = "", -float(_FAULT_COUNTS_FOR_S)
 
     async def report(self, error: Exception) -> None:
-        if not self.unready():
+        if not self.behind():
             log.error("%s; the catalogue, erasures and signals may be behind", describe_fault(error))
         self._fault, self._fault_at = describe_fault(error), time.monotonic()
         await asyncio.sleep(0.5)
 
-    def unready(self) -> str | None:
-        """Without Redis it still answers. Without Kafka it might show what is sold out."""
+    def behind(self) -> str | None:
+        """Return why the catalogue, erasures and signals may be stale, if they may."""
         return self._fault if time.monotonic() - self._fault_at < _FAULT_COUNTS_FOR_S else None
 
     async def recommend(self, ask: Ask) -> bytes:

@@ -80,7 +80,7 @@ def _probe() -> web.Response:
 
 
 def make_app(front: Storefront, settings: Settings, gate: Gate) -> web.Application:
-    metrics = RequestMetrics(lambda: front.degraded_lists, front.unready)
+    metrics = RequestMetrics(lambda: front.degraded_lists, front.behind)
     document = openapi_document(ROUTES)
     app = web.Application(middlewares=[_answering(metrics)], client_max_size=settings.max_body_bytes)
     for route in ROUTES:
