@@ -17,7 +17,8 @@ LEAST_LISTS = 30
 USUAL_HELD_OUT, MOST_HELD_OUT = 2_000, 30_000
 WARMING_EVENTS = 200_000
 MOST_LOSS = 0.1  # of the current MRR, however few the lists
-_RANKING = RankingSettings(top_k=20)
+_OVERRIDES = {"top_k": 20, "only_listed": False}  # the gate scores MRR@20, and has no catalogue
+_DEFAULTS = RankingSettings()
 
 
 class Verdict(NamedTuple):
@@ -43,10 +44,16 @@ def rows_to_train_on(log: pa.Table, current: Model, behaviour: BehaviourSettings
 
 
 def _reciprocal_ranks(
-    model: Model, log: pa.Table, first: int, targets: np.ndarray, behaviour: BehaviourSettings
+    model: Model,
+    log: pa.Table,
+    first: int,
+    targets: np.ndarray,
+    behaviour: BehaviourSettings,
+    ranking: RankingSettings,
 ) -> np.ndarray:
     """Rank as a worker would, with live signals warm."""
-    replay, found, done = Replay(model, _RANKING, behaviour), np.zeros(len(targets)), 0
+    replay = Replay(model, ranking.model_copy(update=_OVERRIDES), behaviour)
+    found, done = np.zeros(len(targets)), 0
     replay.warm(log.slice(0, first).slice(max(0, first - WARMING_EVENTS)))
     for batch, views, lists in replay.run(log.slice(first)):
         rows = views.rows["row"] + done
@@ -61,7 +68,13 @@ def _same(one: Model, other: Model) -> bool:
     return all(np.array_equal(array, theirs[name]) for name, array in tensors_of(one).items())
 
 
-def judge(candidate: Model, current: Model, log: pa.Table, behaviour: BehaviourSettings) -> Verdict:
+def judge(
+    candidate: Model,
+    current: Model,
+    log: pa.Table,
+    behaviour: BehaviourSettings,
+    ranking: RankingSettings = _DEFAULTS,
+) -> Verdict:
     """Refuse a candidate whose MRR is lower beyond chance, or much lower, or that cannot be compared."""
     first = _first_after(log, max(candidate.provenance.last_ms, current.provenance.last_ms))
     targets = _targets(log.slice(first), behaviour)
@@ -75,7 +88,8 @@ def judge(candidate: Model, current: Model, log: pa.Table, behaviour: BehaviourS
             {},
         )
     new, old = (
-        _reciprocal_ranks(model, log, first, targets, behaviour)[judged] for model in (candidate, current)
+        _reciprocal_ranks(model, log, first, targets, behaviour, ranking)[judged]
+        for model in (candidate, current)
     )
     visitors = numbered(log["user_id"].slice(first))[0][judged]
     gain, _, highest = bootstrap((new - old)[:, None], visitors, seed=0)[0]
