@@ -17,7 +17,8 @@ _PIECE_ITEMS = 10_000
 MOST_WORDS = 24  # of a title
 _words = re.compile(r"\w+").findall
 
-# An item's terms are `terms[terms_at : terms_at + term_count]`: EVERYTHING, its categories, tags and words.
+# An item's terms are `terms[terms_at : terms_at + term_count]`: EVERYTHING, its categories, tags and words,
+# and last its group, which it shares with the items of the same first category.
 # Its id is at `text[text_at]`, followed by its record as JSON.
 ITEM = np.dtype(
     [
@@ -26,12 +27,32 @@ ITEM = np.dtype(
     ],
     align=True,
 )
-TERM = np.dtype([("key", np.int64), ("newest", np.int64), ("items", np.int64)])
-USED = np.dtype([(name, np.int64) for name in ("items", "chains", "terms", "text", "waste", "only_listed")])
+# `items` have the term, and the `available` ones are in its chain. `group_at` is a place in `Shelves.groups`.
+TERM = np.dtype(
+    [
+        ("key", np.int64),
+        *((name, np.int32) for name in ("newest", "oldest", "items", "available", "group_at")),
+    ],
+    align=True,
+)
+USED = np.dtype(
+    [
+        *(
+            (name, np.int64)
+            for name in ("items", "chains", "terms", "text", "groups", "waste", "only_listed")
+        ),
+        ("available", np.int64),  # items
+        ("revision", np.int64),  # `Catalog.revision`
+        ("complete", np.int64),  # it lists most of what is clicked; `inference.coverage` sets this
+    ]
+)
 
 
 class Shelves(NamedTuple):
-    """Place p of `terms` is also a link in its term's chain, newest first: `owners[p]`, then `older[p]`."""
+    """Each term has a doubly linked chain of the available items that have it, newest first.
+
+    Place p of `terms` is the link of item `owners[p]`, between `newer[p]` and `older[p]`.
+    """
 
     used: Records  # USED (1,)
     items: Records  # ITEM
@@ -41,6 +62,8 @@ class Shelves(NamedTuple):
     terms: Longs
     owners: Ints
     older: Ints
+    newer: Ints
+    groups: Ints  # the chains of the groups that have an available item, in no order
     text: Bytes
 
 
@@ -60,7 +83,8 @@ def category_term(category: str) -> str:
 
 def _terms_of(item: CatalogItem) -> list[str]:
     tags = ["t" + _folded(tag) for tag in item.tags]
-    return ["*", *map(category_term, item.categories), *tags, *words_of(item.title)]
+    categories = list(map(category_term, item.categories))
+    return ["*", *categories, *tags, *words_of(item.title), "g" + "".join(categories[:1])]
 
 
 class Changes(NamedTuple):
@@ -108,9 +132,52 @@ def items_with(shelves: Shelves, term: int) -> int:
 
 @step
 def row_at(shelves: Shelves, link: int) -> int:
-    """Return the item of a link, or ABSENT if it has been given other terms since."""
-    item = shelves.items[shelves.owners[link]]
-    return int(shelves.owners[link]) if link >= item.terms_at else ABSENT
+    return int(shelves.owners[link])
+
+
+@step
+def _join(shelves: Shelves, term: Record, newer: int, older: int) -> None:
+    """Make two links of a term's chain neighbours. ABSENT stands for an end of the chain."""
+    if newer == ABSENT:
+        term.newest = older
+    else:
+        shelves.older[newer] = older
+    if older == ABSENT:
+        term.oldest = newer
+    else:
+        shelves.newer[older] = newer
+
+
+@step
+def _link(shelves: Shelves, item: Record) -> None:
+    """Put an item into its terms' chains: at the front, or at the back if newer items are there."""
+    used, place = shelves.used[0], ABSENT
+    for link in range(item.terms_at, item.terms_at + item.term_count):
+        place = find(shelves.term_lookup, shelves.terms[link])
+        term = shelves.chains[place]
+        newer = ABSENT if link > term.newest else term.oldest
+        older = term.newest if link > term.newest else ABSENT
+        _join(shelves, term, newer, link)
+        _join(shelves, term, link, older)
+        term.available += 1
+    used.available += 1
+    if shelves.chains[place].available == 1:
+        shelves.chains[place].group_at, shelves.groups[used.groups] = used.groups, place
+        used.groups += 1
+
+
+@step
+def _unlink(shelves: Shelves, item: Record) -> None:
+    used, place = shelves.used[0], ABSENT
+    for link in range(item.terms_at, item.terms_at + item.term_count):
+        place = find(shelves.term_lookup, shelves.terms[link])
+        _join(shelves, shelves.chains[place], shelves.newer[link], shelves.older[link])
+        shelves.chains[place].available -= 1
+    used.available -= 1
+    if not shelves.chains[place].available:
+        used.groups -= 1
+        at, last = shelves.chains[place].group_at, shelves.groups[used.groups]
+        shelves.groups[at], shelves.chains[last].group_at = last, at
 
 
 @step
@@ -124,14 +191,9 @@ def _index(shelves: Shelves, row: int, terms: Longs) -> None:
         place = enter(shelves.term_lookup, key, used.chains)
         term = shelves.chains[place]
         if place == used.chains:
-            term.key, term.newest, term.items = key, ABSENT, 0
+            term.key, term.newest, term.oldest, term.items, term.available = key, ABSENT, ABSENT, 0, 0
             used.chains += 1
-        shelves.terms[used.terms], shelves.owners[used.terms], shelves.older[used.terms] = (
-            key,
-            row,
-            term.newest,
-        )
-        term.newest = used.terms
+        shelves.terms[used.terms], shelves.owners[used.terms] = key, row
         term.items += 1
         used.terms += 1
 
@@ -150,8 +212,13 @@ def _shelve(shelves: Shelves, changes: Changes) -> None:
         same = len(terms) == item.term_count
         for i in range(len(terms) if same else 0):
             same &= terms[i] == shelves.terms[item.terms_at + i]
+        stays = same and item.available and change.available
+        if item.available and not stays:
+            _unlink(shelves, item)
         if not same:
             _index(shelves, row, terms)
+        if change.available and not stays:
+            _link(shelves, item)
         if change.text_size > item.text_size:
             used.waste += item.text_size
             item.text_at = used.text
@@ -173,11 +240,11 @@ def _grown(array: np.ndarray, size: int) -> np.ndarray:
 
 
 def _empty(only_listed: bool) -> Shelves:
-    used, nothing = np.zeros(1, USED), np.empty(0, np.int64)
+    used, nothing, no_links = np.zeros(1, USED), np.empty(0, np.int64), np.empty(0, np.int32)
     used["only_listed"] = only_listed
     return Shelves(
         *(used, np.zeros(0, ITEM), lookup_of(nothing), np.zeros(0, TERM), lookup_of(nothing)),
-        *(nothing, np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.uint8)),
+        *(nothing, no_links, no_links, no_links, no_links, np.empty(0, np.uint8)),
     )
 
 
@@ -198,12 +265,14 @@ class Catalog:
             self._make_room(piece.rows)
             _shelve(self.shelves, piece)
         self.revision += 1
+        self.shelves.used["revision"] = self.revision
 
     def _make_room(self, rows: Records) -> None:
         shelves, used, terms = self.shelves, self.shelves.used[0], rows["term_count"].sum()
         grown: dict[str, Any] = {"text": _grown(shelves.text, used["text"] + rows["text_size"].sum())}
-        for name in ("terms", "owners", "older"):
+        for name in ("terms", "owners", "older", "newer"):
             grown[name] = _grown(getattr(shelves, name), used["terms"] + terms)
+        grown["groups"] = _grown(shelves.groups, used["groups"] + len(rows))
         for name, lookup, more in (("items", "item_lookup", len(rows)), ("chains", "term_lookup", terms)):
             if (table := _grown(getattr(shelves, name), used[name] + more)) is not getattr(shelves, name):
                 grown |= {name: table, lookup: lookup_of(table["key"][: used[name]].copy(), len(table))}
@@ -220,6 +289,11 @@ class Catalog:
     def shows(self, item_id: str) -> bool:
         item = self.item(item_id)
         return item.available if item else not self.shelves.used[0]["only_listed"]
+
+    @property
+    def complete(self) -> bool:
+        """Whether it listed most of what is clicked, when the last list was made."""
+        return bool(self.shelves.used[0]["complete"])
 
     def browse(self, count: int) -> list[CatalogItem]:
         rows = self.shelves.items[: self.shelves.used[0]["items"]]

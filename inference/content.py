@@ -125,7 +125,9 @@ def add_new_products(scene: Scene, verdicts: Verdicts, views: Views, view: Recor
     if own < 0:
         return
     current, taken = shelves.items[own], 0
-    terms = shelves.terms[current.terms_at + 1 : current.terms_at + min(current.term_count, NEW_TERMS + 1)]
+    terms = shelves.terms[
+        current.terms_at + 1 : current.terms_at + min(current.term_count - 1, NEW_TERMS + 1)
+    ]
     _find_newest(scene, terms, verdicts.newest)
     for number in range(len(terms)):
         for row in verdicts.newest[number, :NEW_LINKS]:

@@ -85,10 +85,10 @@ def describe_moment(scene: Scene, views: Views, view: Record, repeats: int) -> N
     if slot != NO_SLOT:
         item = scene.signals.items[slot]
         moment[7], moment[8] = (
-            item.pair_totals[0] / state.gains[FAST],
-            item.pair_totals[1] / state.gains[SLOW],
+            item.pair_totals[0] / scene.gains[FAST],
+            item.pair_totals[1] / scene.gains[SLOW],
         )
-        moment[9] = item.trend[SLOW] / state.gains[SLOW]
+        moment[9] = item.trend[SLOW] / scene.gains[SLOW]
     if view.end - view.start > 1:
         newest, before = views.events[views.kept[view.end - 1]], views.events[views.kept[view.end - 2]]
         moment[10] = (newest.time_ms - before.time_ms) / 5000

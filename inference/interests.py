@@ -46,7 +46,7 @@ def new_interests(hmm: Hmm, settings: RankingSettings) -> Interests:
         np.empty((MEMO_SLOTS, states), np.float32),
         np.empty(steps, np.int64),
         np.empty(steps, np.int32),
-        np.empty(steps, np.int32),
+        np.zeros(steps, np.int32),  # valid states, even if a model gives no path any probability
         np.empty((steps, states), np.float32),
     )
 

@@ -12,9 +12,20 @@ from inference.online import PORTRAYED_EVENTS, Online, leading_interest, number_
 from inference.shortlist import ABSENT, Shortlist
 from inference.visitor import Visitor, Vocabulary
 from streams.kernels import Floats, Ints, Record, step
-from streams.lookup import Lookup
+from streams.lookup import Lookup, find
 from streams.prefetch import prefetch
-from streams.signals import FAST, NO_SLOT, SLOT_MASK, SLOW, TRENDS, Signals, expect_slot, has_text, slot_of
+from streams.signals import (
+    FAST,
+    NO_SLOT,
+    SLOT_MASK,
+    SLOW,
+    TRENDS,
+    Signals,
+    expect_slot,
+    gain_at,
+    has_text,
+    slot_of,
+)
 from streams.touches import latest_query
 from streams.views import Views
 
@@ -24,6 +35,7 @@ STATE_ITEMS, POPULAR_ITEMS, NEIGHBOUR_PART = 10, 4, 0.6
 PAIRED_ITEMS = 5  # the newest distinct items whose pairs are read
 PAIR_DECAY = 0.6
 LEAST_SHARE = 0.012  # of an earlier item's pairs, weighted by its recency, that nominates an item
+LEAST_NEXT_SHARE = 1e-7  # the same for the last item or search; what is fainter is from an old backfill
 DOUBT = 1.0  # touches added below each share, so that one touch out of one is no certainty
 
 _RECENT, _INTENT, _HMM, _, _POPULAR, _TRENDING, _NEXT, _TOGETHER, _SEARCH, _, _INTEREST = range(
@@ -43,6 +55,7 @@ class Scene(NamedTuple):
     visitor: Visitor
     shortlist: Shortlist
     recent_slots: Ints  # (PORTRAYED_EVENTS,): of the newest events, oldest first
+    gains: Floats  # by half-life, for FAST and SLOW: what a touch of the visitor's session weighs
     values: Floats  # (features, places)
     inputs: Floats  # (inputs, places)
     moment: Floats  # (moment inputs,)
@@ -54,9 +67,20 @@ def number_in_model(scene: Scene, slot: int) -> int:
 
 
 @step
+def row_in_catalog(scene: Scene, item: int) -> int:
+    """Return the catalogue's row for one of the model's items, or -1."""
+    card = scene.vocabulary.cards[item]
+    if card.catalog_row < 0:
+        card.catalog_row = find(scene.shelves.item_lookup, card.key)
+    return int(card.catalog_row)
+
+
+@step
 def follow(scene: Scene, views: Views, view: Record, clicked: int) -> None:
     """Find the visitor's newest items among the signals, and portray the visitor by them."""
-    slots = scene.recent_slots
+    slots, state = scene.recent_slots, scene.signals.state[0]
+    for rate in (FAST, SLOW):  # so a session of an old log is answered by that log's pairs, however faint
+        scene.gains[rate] = gain_at(state, rate, view.time_ms if view.session_events else state.clock_ms)
     for age in range(1, PORTRAYED_EVENTS + 1):
         slots[-age] = NO_SLOT
         if age <= view.end - view.start:
@@ -107,7 +131,7 @@ def _read_pairs(
 ) -> None:
     """Add the shares of the slot's pairs, fast and slow from `kind` on, to two features from `feature` on."""
     signals = scene.signals
-    item, weights, gains = signals.items[slot], signals.pair_weights[slot], signals.state[0].gains
+    item, weights, gains = signals.items[slot], signals.pair_weights[slot], scene.gains
     per_fast = np.float32(weight / (item.pair_totals[kind] + DOUBT * gains[FAST]))
     per_slow = np.float32(weight / (item.pair_totals[kind + 1] + DOUBT * gains[SLOW]))
     for i in range(item.pairs):
@@ -128,13 +152,13 @@ def add_paired(scene: Scene, views: Views, view: Record) -> None:
     query = latest_query(views, view.end - view.session_events, view.end - 1)
     search = slot_of(scene.signals, query)
     if heard[_SEARCH] and search != NO_SLOT:
-        _read_pairs(scene, search, f.SEARCH, 0, 1.0, 0.0, 0)
+        _read_pairs(scene, search, f.SEARCH, 0, 1.0, LEAST_NEXT_SHARE, 0)
     taken, weight = 0, 1 - PAIR_DECAY
     for age in range(1, len(slots) + 1):
         slot = np.int64(slots[-age])
         if slot != NO_SLOT and taken < PAIRED_ITEMS and slot not in slots[len(slots) - age + 1 :]:
             if heard[_NEXT] and not taken:
-                _read_pairs(scene, slot, f.NEXT, 0, 1.0, 0.0, age)  # type: ignore[arg-type]
+                _read_pairs(scene, slot, f.NEXT, 0, 1.0, LEAST_NEXT_SHARE, age)  # type: ignore[arg-type]
             if heard[_TOGETHER]:
                 _read_pairs(scene, slot, f.TOGETHER, 2, weight, LEAST_SHARE * (1 - PAIR_DECAY), age)  # type: ignore[arg-type]
             taken, weight = taken + 1, weight * PAIR_DECAY

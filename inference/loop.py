@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from inference import blend, content, inputs, live, rules
+from inference import blend, content, coverage, filling, inputs, live, rules
 from inference.asks import Asks
 from inference.features import POPULAR, TRENDING
+from inference.filling import Reserve
 from inference.interests import Interests
 from inference.live import Scene
 from inference.lookahead import look_ahead
@@ -15,10 +16,10 @@ from inference.shortlist import PLACES
 from inference.trace import Examples, record
 from inference.vectors import clear_columns, softmax
 from inference.visitor import describe
-from streams.kernels import Bytes, Floats, Ints, Longs, Record, kernel, step
+from streams.kernels import Bytes, Floats, Ints, Longs, Record, Records, kernel, step
 from streams.lookup import find
 from streams.references import by_address
-from streams.signals import TEXT_BYTES, learn
+from streams.signals import NO_SLOT, TEXT_BYTES, is_stale, learn
 from streams.texts import NO_KEY, Texts
 from streams.touches import Touches
 from streams.views import Views
@@ -52,6 +53,8 @@ class Workspace(NamedTuple):
     interests: Interests
     blend_weights: Floats
     verdicts: Verdicts
+    coverage: Records  # COVERAGE (1,)
+    reserve: Reserve
     units: Floats  # (HIDDEN, places)
     scores: Floats  # (places,)
     best: Ints  # (MAX_TOP_K,)
@@ -105,19 +108,17 @@ def run_job(whole_scene: Scene, whole_workspace: Workspace, whole_job: Job) -> N
         view, ask = views.rows[row], job.asks.rows[min(row, len(job.asks.rows) - 1)]
         look_ahead(scene, views, row)
         if workspace.fitted:
-            slot = learn(
-                scene.signals,
-                job.lesson.partitions[row],
-                job.lesson.touches.rows[row],
-                job.lesson.touches.text,
-            )
-            live.follow(scene, views, view, slot)
+            touch = job.lesson.touches.rows[row]
+            slot = learn(scene.signals, job.lesson.partitions[row], touch, job.lesson.touches.text)
+            stale = is_stale(scene.signals.state[0], touch.time_ms)  # then it moves no portrait
+            live.follow(scene, views, view, NO_SLOT if stale else slot)
         if not len(out.sizes) and job.next_items[view.row] == NO_KEY:
             continue
 
         erased = find(scene.erased, view.user) >= 0
         describe(scene.model, scene.vocabulary, workspace.interests, views, view, scene.visitor, erased)
         clear_columns(scene.values, padded(shortlist.size[0]))
+        coverage.update(scene, workspace.coverage[0])
         rules.begin(scene, verdicts, views, view, job.asks, ask)
         if workspace.fitted:
             live.gather(scene, views, view)
@@ -131,7 +132,7 @@ def run_job(whole_scene: Scene, whole_workspace: Workspace, whole_job: Job) -> N
             content.add_chosen(scene, verdicts, job.asks, ask)
             content.add_new_products(scene, verdicts, views, view, ask)
             content.add_matches(scene, verdicts, ask, job.words[row])
-        rules.fill_up(scene, verdicts, views, view, ask, workspace.fitted)
+        filling.fill_up(scene, verdicts, workspace.reserve, views, view, ask, workspace.fitted)
 
         scores = workspace.scores[: shortlist.size[0]]
         if not len(scores):

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, get_type_hints
 import numpy as np
 
 from inference.factors import Feedback, Intent, Taste
-from inference.features import INPUTS, MIXTURE, MOMENT, SOURCES
+from inference.features import FEATURE_NAMES, INPUTS, MIXTURE, MOMENT, SOURCES
 from inference.hmm import Hmm
+from inference.model_arrays import checked_arrays, names_array
 from inference.network import HIDDEN, Network
 from inference.settings import USUAL_WEIGHTS
-from streams.kernels import Floats, Ints, Longs
+from streams.kernels import Flags, Floats, Ints, Longs
 from streams.texts import Texts, keys_of, read_only, texts_of
 
 VERSION_PATTERN = r"\d{8}T\d{6}-[0-9a-f]{4}"
@@ -32,6 +33,13 @@ class Habits(NamedTuple):
     return_share: Floats  # (1,): of the moves to another item, those to one of the visitor's recent items
 
 
+class Regulars(NamedTuple):
+    """The training log's regular visitors: those with events on more than REGULAR_ITEMS items."""
+
+    counts: Ints  # (items,): how many of them have an event on each item
+    visitors: Flags  # by row of `Taste.visitors`
+
+
 class Parameters(NamedTuple):
     """What kernels score with. Items are numbered by their place in `Model.item_ids`."""
 
@@ -42,6 +50,7 @@ class Parameters(NamedTuple):
     candidates: Candidates
     habits: Habits
     network: Network
+    regulars: Regulars
 
 
 @dataclass(frozen=True)
@@ -76,11 +85,12 @@ def tensors_of(model: Model) -> dict[str, np.ndarray]:
     """Name each of the model's arrays, as in `hmm.initial`."""
     groups = {"item_ids": model.item_ids, **model.parameters._asdict()}
     named = {f"{group}.{name}": array for group in groups for name, array in groups[group]._asdict().items()}
-    return {"visitor_keys": model.visitor_keys, **named}
+    return {"visitor_keys": model.visitor_keys, "feature_names": names_array(FEATURE_NAMES), **named}
 
 
 def model_of(version: str, tensors: Mapping[str, np.ndarray], provenance: Provenance) -> Model:
-    """Undo `tensors_of`. A missing array is a KeyError."""
+    """Undo `tensors_of`. Arrays that the kernels could not safely use are a ValueError."""
+    tensors = checked_arrays(tensors)
     groups = {
         group: kind(*(tensors[f"{group}.{name}"] for name in kind._fields))
         for group, kind in get_type_hints(Parameters).items()
@@ -116,5 +126,6 @@ def blank_model() -> Model:
         Candidates(np.empty((0, 0), np.int32), np.empty((1, 0), np.int32), np.empty(0, np.int32), ones(0)),
         Habits(ones(1) * USUAL_RETURN_SHARE),
         fixed_network(),
+        Regulars(np.empty(0, np.int32), np.empty(0, np.bool_)),
     )
     return Model("", texts_of([]), np.empty(0, np.int64), parameters, Provenance(0, 0, 0, {}, {}))

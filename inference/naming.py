@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from inference.catalog import Catalog
+from inference.coverage import LEAST_REGULARS
 from inference.model import Model
 
 _ITEMS, _CATEGORIES, _LOOKED_AT = 3, 2, 12
@@ -15,7 +16,7 @@ class InterestNames:
     def __init__(self, model: Model | None, catalog: Catalog) -> None:
         self._model = model
         self._catalog = catalog
-        self._revision = catalog.revision
+        self._revision = catalog.revision, catalog.complete
         self._documents: dict[int, bytes] = {}
 
     def _name(self, model: Model, state: int) -> dict[str, Any]:
@@ -26,9 +27,14 @@ class InterestNames:
         categories = Counter(category for item in listed for category in item.categories).most_common(
             _CATEGORIES
         )
+        vouched_for = [
+            item
+            for item, regulars in zip(items, model.parameters.regulars.counts[top], strict=True)
+            if not self._catalog.complete or regulars >= LEAST_REGULARS or self._catalog.item(item)
+        ]
         return {
             "id": state,
-            "items": list(filter(self._catalog.shows, items))[:_ITEMS],
+            "items": list(filter(self._catalog.shows, vouched_for))[:_ITEMS],
             "categories": [category for category, count in categories if 2 * count >= categories[0][1]],
         }
 
@@ -42,8 +48,8 @@ class InterestNames:
         """Return the JSON of a state, or null for -1."""
         if self._model is None or state < 0:
             return b"null"
-        if self._revision != self._catalog.revision:
-            self._revision, self._documents = self._catalog.revision, {}
+        if self._revision != (revision := (self._catalog.revision, self._catalog.complete)):
+            self._revision, self._documents = revision, {}
         if state not in self._documents:
             self._documents[state] = msgspec.json.encode(self._name(self._model, state))
         return self._documents[state]

@@ -8,7 +8,9 @@ import numpy as np
 from inference import blend
 from inference.asks import QUERY_WORDS, Ask, Asks, asks_of, query_terms
 from inference.catalog import Catalog
+from inference.coverage import mark_trained_regulars, new_coverage
 from inference.features import INPUTS, MOMENT, REASONS, VALUES
+from inference.filling import new_reserve
 from inference.interests import name_interests, new_interests
 from inference.live import Scene
 from inference.loop import Job, Lesson, Lists, Workspace, run_job
@@ -23,7 +25,7 @@ from inference.visitor import new_visitor, vocabulary_of
 from streams.aligned import aligned_zeros
 from streams.erasures import Erasures
 from streams.kernels import Floats, Ints, Longs
-from streams.signals import NO_SLOT, Signals, new_signals
+from streams.signals import HALF_LIVES_MS, NO_SLOT, Signals, new_signals
 from streams.touches import TOUCH, Touches, touches_of
 from streams.views import Views
 
@@ -66,6 +68,7 @@ class Ranker:
             visitor=new_visitor(parameters),
             shortlist=new_shortlist(len(signals.items)),
             recent_slots=np.full(PORTRAYED_EVENTS, NO_SLOT, np.int32),
+            gains=floats(len(HALF_LIVES_MS)),
             values=floats(VALUES, PLACES),
             inputs=floats(INPUTS, PLACES),
             moment=floats(MOMENT),
@@ -75,6 +78,8 @@ class Ranker:
             interests=new_interests(parameters.hmm, settings),
             blend_weights=blend.blend_weights(parameters.habits),
             verdicts=new_verdicts(PLACES),
+            coverage=new_coverage(),
+            reserve=new_reserve(len(parameters.candidates.popular), len(signals.items)),
             units=floats(HIDDEN, PLACES),
             scores=floats(PLACES),
             best=np.empty(MAX_TOP_K, np.int32),
@@ -87,7 +92,12 @@ class Ranker:
         if seq is None or partitions is None:
             size = int(rows.max(initial=0)) + 1
             seq, partitions = np.arange(size) + self.scene.signals.marks[0] + 1, np.zeros(size, np.int32)
-        return Lesson(touches_of(views, seq, self._model.parameters.feedback), partitions[rows])
+        parameters, erased = self._model.parameters, self._knowledge.erasures.cutoffs.lookup
+        touches = touches_of(views, seq, parameters.feedback)
+        mark_trained_regulars(
+            touches.rows, parameters.regulars.visitors, self.scene.vocabulary.visitors, erased
+        )
+        return Lesson(touches, partitions[rows])
 
     def learn(self, views: Views) -> None:
         """Learn from the views as `rank` would, and make no lists."""

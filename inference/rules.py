@@ -1,4 +1,4 @@
-"""The one final filter of every list: what may be shown, enough of it, and which of it goes first."""
+"""The one final filter of every list: what may be shown, and which of it goes first."""
 
 from typing import NamedTuple
 
@@ -7,19 +7,18 @@ import numpy as np
 from inference import features as f
 from inference import shortlist as short
 from inference.asks import Asks
-from inference.catalog import has_term, newest_link, row_at
-from inference.live import Scene, number_in_model
+from inference.catalog import has_term
+from inference.coverage import is_vouched_for
+from inference.live import Scene, number_in_model, row_in_catalog
 from inference.shortlist import ABSENT, place_of
 from inference.vectors import dot, select_best
 from streams.kernels import Flags, Floats, Ints, Longs, Record, step
 from streams.lookup import find
 from streams.prefetch import prefetch
-from streams.signals import NO_SLOT, SLOT_MASK, SLOW, has_text, slot_of
+from streams.signals import NO_SLOT, SLOT_MASK, has_text, slot_of
 from streams.texts import NO_KEY, keys_of, texts_of
 from streams.views import Views
 
-MOST_SCANNED = 20_000  # of popular items, and of the catalogue, to fill one list
-MOST_SCANNED_UNDER_CAP = 1000  # with too few categories no list fills, and every one would scan it all
 NEW_PRODUCT_EVERY = 5  # places
 NEW_TERMS, NEW_LINKS = 10, 6  # terms of the current item, and newest items of each, that are looked at
 BY_SOURCE = 255
@@ -80,6 +79,12 @@ def admits(scene: Scene, verdicts: Verdicts, row: int) -> bool:
 
 
 @step
+def _may_show(scene: Scene, verdicts: Verdicts, row: int, key: int, event: int) -> bool:
+    """An item with no row must also be vouched for, unless it comes from an `event` of this visitor."""
+    return admits(scene, verdicts, row) and (row >= 0 or event >= 0 or is_vouched_for(scene, key))
+
+
+@step
 def _group_of(scene: Scene, row: int) -> int:
     if row < 0 or not scene.shelves.items[row].category_count:
         return NO_KEY
@@ -96,14 +101,15 @@ def _has_room(verdicts: Verdicts, group: int, cap: int) -> bool:
 
 
 @step
+def has_room_for(scene: Scene, verdicts: Verdicts, ask: Record, row: int) -> bool:
+    """Whether the category cap leaves room for the item of a row."""
+    return _has_room(verdicts, _group_of(scene, row), ask.category_cap)
+
+
+@step
 def _row_of(scene: Scene, place: int) -> int:
     item, key = scene.shortlist.items[place], scene.shortlist.keys[place]
-    if item < 0:
-        return find(scene.shelves.item_lookup, key)
-    card = scene.vocabulary.cards[item]
-    if card.catalog_row < 0:
-        card.catalog_row = find(scene.shelves.item_lookup, key)
-    return int(card.catalog_row)
+    return row_in_catalog(scene, item) if item >= 0 else find(scene.shelves.item_lookup, key)
 
 
 @step
@@ -116,7 +122,8 @@ def judge(scene: Scene, verdicts: Verdicts, ask: Record) -> None:
     for place in places:
         row = np.int64(verdicts.rows[place])
         verdicts.groups[place] = _group_of(scene, row) if ask.category_cap or ask.diversity else NO_KEY  # type: ignore[arg-type]
-        verdicts.allowed[place] = admits(scene, verdicts, row)  # type: ignore[arg-type]
+        key, event = scene.shortlist.keys[place], np.int64(scene.shortlist.events[place])
+        verdicts.allowed[place] = _may_show(scene, verdicts, row, key, event)  # type: ignore[arg-type]
         verdicts.boosts[place], verdicts.novelty[place], verdicts.reasons[place] = 0, 0, BY_SOURCE
         if verdicts.allowed[place] and verdicts.counts[1] < ask.k:
             verdicts.counts[1] += _has_room(verdicts, verdicts.groups[place], ask.category_cap)
@@ -129,9 +136,7 @@ def offer(scene: Scene, verdicts: Verdicts, ask: Record, key: int, event: int, r
     place = place_of(scene.shortlist, key)
     if place == ABSENT:
         row = find(scene.shelves.item_lookup, key)
-        if not admits(scene, verdicts, row) or not _has_room(
-            verdicts, _group_of(scene, row), ask.category_cap
-        ):
+        if not (_may_show(scene, verdicts, row, key, event) and has_room_for(scene, verdicts, ask, row)):
             return ABSENT
         place = short.add(
             scene.shortlist, key, find(scene.vocabulary.items, key), slot_of(scene.signals, key), event
@@ -153,40 +158,6 @@ def leader_key(scene: Scene, ref: int) -> int:
     ):
         return NO_KEY
     return int(item.key)
-
-
-@step
-def fill_up(scene: Scene, verdicts: Verdicts, views: Views, view: Record, ask: Record, live: bool) -> None:
-    """Go on down the trending, popular, own and listed items until a whole list can be made."""
-    leaders, popular, shelves = scene.signals.leader_refs[SLOW], scene.model.candidates.popular, scene.shelves
-    trending = len(leaders) if live and scene.model.network.heard[f.SOURCE_OF[f.TREND]] else 0
-    most = MOST_SCANNED_UNDER_CAP if ask.category_cap else MOST_SCANNED
-    known = trending + min(len(popular), most)
-    own = known + view.end - view.start
-    link = (
-        newest_link(shelves, verdicts.counts[2] or verdicts.everything[0])
-        if verdicts.counts[1] < ask.k
-        else -1
-    )
-    for turn in range(own + most):
-        if verdicts.counts[1] >= ask.k or (turn >= own and link < 0):
-            return
-        event, reason = -1, BY_SOURCE
-        if turn < trending:
-            key = leader_key(scene, leaders[turn])
-        elif turn < known:
-            key = scene.vocabulary.cards[popular[turn - trending]].key
-        elif turn < own:
-            event = views.kept[view.end - 1 - (turn - known)]
-            key, reason = views.events[event].item, f.RECENTLY_SEEN
-        else:
-            row = row_at(shelves, link)
-            key, reason, link = (
-                shelves.items[row].key if row >= 0 else NO_KEY,
-                f.IN_CATALOG,
-                shelves.older[link],
-            )
-        offer(scene, verdicts, ask, key, event, reason)
 
 
 @step

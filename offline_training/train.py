@@ -24,6 +24,7 @@ from offline_training.examples import examples_of
 from offline_training.habits import habits_of
 from offline_training.intent import fit_intent
 from offline_training.ranker import LEAST_EXAMPLES, fit_network
+from offline_training.regulars import regulars_of
 from offline_training.settings import TrainingSettings
 from offline_training.taste import feedback_of, fit_taste, ratings_of
 from offline_training.validation import scores_of
@@ -139,5 +140,7 @@ def fit_sources(
         curves={"hmm_log_likelihood": hmm_curve, "intent_loss": intent_curve, "taste_loss": taste_curve},
         warm_from=previous.version if previous and start.is_warm else None,
     )
-    parameters = Parameters(hmm, intent, taste, feedback, candidates, habits_of(dataset), fixed_network())
+    parameters = Parameters(
+        hmm, intent, taste, feedback, candidates, habits_of(dataset), fixed_network(), regulars_of(dataset)
+    )
     return Model(new_version(), dataset.item_ids, dataset.visitor_keys, parameters, provenance)

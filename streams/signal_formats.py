@@ -1,7 +1,10 @@
 """Touches as records of the signals topic, and the signals' tables as a snapshot.
 
-Both are MessagePack arrays of format 1, whose arrays are the little-endian bytes of TOUCH and of `Signals`.
+Both are MessagePack arrays of format 2, whose arrays are the little-endian bytes of TOUCH and of `Signals`.
 They name the layout of the events topic, since `seq` means nothing in another.
+
+Format 1 had padding where TOUCH has `first` and `regular`, and zeros where ITEM has `regulars`. Its snapshots
+have no `touched` table.
 """
 
 from collections.abc import Iterator
@@ -13,11 +16,12 @@ import pyarrow as pa
 
 from streams.errors import NextclickError
 from streams.events import MAX_ID_BYTES
-from streams.kernels import Flags, Ints
+from streams.kernels import Flags, Ints, Records
 from streams.signals import Signals, learn_all
-from streams.touches import TOUCH, Touches
+from streams.texts import NO_KEY
+from streams.touches import REGULAR_ITEMS, TOUCH, Touches
 
-SIGNALS_FORMAT = 1
+SIGNALS_FORMAT = 2
 _RECORD_BYTES = 500_000
 _BY_SLOT = ("items", "pair_refs", "pair_weights")
 
@@ -65,6 +69,12 @@ def pack_touches(touches: Touches, partitions: Ints, chosen: Flags, layout: str)
         yield msgspec.msgpack.encode(_Broadcast(SIGNALS_FORMAT, layout, *arrays))
 
 
+def _upgrade_touches(touches: Records) -> None:
+    """Fill the fields that format 1 lacks. Its touches show only the history within their session."""
+    touches["first"] = touches["weight"] == 1
+    touches["regular"] = touches["earlier"][:, REGULAR_ITEMS - 1] != NO_KEY
+
+
 def learn_record(signals: Signals, value: bytes | None, layout: str) -> None:
     """Learn a record's touches, unless it is malformed: kernels do not check their bounds."""
     broadcast = decode(value, _Broadcast, layout)
@@ -76,12 +86,14 @@ def learn_record(signals: Signals, value: bytes | None, layout: str) -> None:
         return
     partitions, touches = (
         np.frombuffer(broadcast.partitions, np.int32),
-        np.frombuffer(broadcast.touches, TOUCH),
+        np.frombuffer(broadcast.touches, TOUCH).copy(),
     )
+    if broadcast.format == 1:
+        _upgrade_touches(touches)
     at, size = touches["text_at"], touches["text_size"]
     sound = (partitions >= 0) & (partitions < len(signals.marks)) & (touches["weight"] <= 1000)
     if (sound & (at >= 0) & (size >= 0) & (size <= MAX_ID_BYTES) & (at <= len(broadcast.text) - size)).all():
-        learn_all(signals, partitions, touches.copy(), np.frombuffer(broadcast.text, np.uint8))
+        learn_all(signals, partitions, touches, np.frombuffer(broadcast.text, np.uint8))
 
 
 def copy_tables(signals: Signals) -> dict[str, bytes]:

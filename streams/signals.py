@@ -37,9 +37,10 @@ PAIRS = 48  # kept for each item
 BACKWARD = 0.7
 TEXT_BYTES = 1 << 24
 NO_SLOT = -1
+SLOTS_PER_TOUCHED = 16  # slots for each entry of `Signals.touched`
 
 _WITNESSES = 4  # the clock moves only as far as this many visitors in a row have got
-_LATE_FLOOR = 1 / 64
+_LATE_FLOOR = 2.0**-40  # of a present touch: a billion old ones weigh a thousandth of it
 _SLOW_WORTH = 0.01  # of a slow weight against a fast one, when a pair must make room
 _MOST_DOUBLINGS = 30
 
@@ -58,6 +59,7 @@ ITEM = np.dtype(
         ("first_user", np.int64),
         ("pair_totals", np.float32, 4),
         ("pairs", np.int32),
+        ("regulars", np.float32),  # regular visitors who have touched it, decayed like `trend[SLOW]`
     ],
     align=True,
 )
@@ -85,6 +87,7 @@ class Signals(NamedTuple):
     leader_counts: Floats  # (TRENDS, n); 0 where there is no leader
     text: Bytes
     marks: Longs  # by partition of the events topic: the highest seq learned
+    touched: Ints  # a ring of the latest touches' slots: touch n is at n % its size
 
 
 def new_signals(partitions: int = 1, slots: int = 1 << SLOT_BITS) -> Signals:
@@ -100,6 +103,7 @@ def new_signals(partitions: int = 1, slots: int = 1 << SLOT_BITS) -> Signals:
         np.zeros((TRENDS, max(LEADERS)), np.float32),
         np.zeros(TEXT_BYTES, np.uint8),
         np.full(partitions, -1, np.int64),
+        np.zeros(slots // SLOTS_PER_TOUCHED + 1, np.int32),
     )
 
 
@@ -124,14 +128,25 @@ def has_text(signals: Signals, item: Record) -> bool:
 
 
 @step
-def _evict(signals: Signals) -> int:
-    """Free the least touched of the next few slots. The hand comes back to a newcomer only after a lap."""
+def is_stale(state: Record, time_ms: int) -> bool:
+    """Whether a touch is so far behind the clock, as in a backfill, that it may displace nothing heavier."""
+    return bool(state.clock_ms - time_ms > HALF_LIVES_MS[SLOW])
+
+
+@step
+def _evict(signals: Signals, limit: float) -> int:
+    """Free the least touched of the next few slots, or return NO_SLOT if its count is above `limit`.
+
+    The hand comes back to a newcomer only after a lap.
+    """
     state, items = signals.state[0], signals.items
     first = victim = state.hand
     state.hand = (first + 8) % len(items)
     for slot in range(first, first + 8):
         if items[slot].trend[SLOW] < items[victim].trend[SLOW]:
             victim = slot
+    if items[victim].trend[SLOW] > limit:
+        return NO_SLOT
     bucket = items[victim].key & (len(signals.buckets) - 1)
     if signals.buckets[bucket] == victim:
         signals.buckets[bucket] = items[victim].chained
@@ -144,8 +159,8 @@ def _evict(signals: Signals) -> int:
 
 
 @step
-def _admit(signals: Signals, key: int, user: int) -> int:
-    """Return the key's slot, which is new if it had none."""
+def _admit(signals: Signals, key: int, touch: Record, limit: float) -> int:
+    """Return the key's slot, which is new if it had none; or NO_SLOT if none within `limit` can be freed."""
     state, slot = signals.state[0], slot_of(signals, key)
     if slot != NO_SLOT:
         return slot
@@ -153,11 +168,13 @@ def _admit(signals: Signals, key: int, user: int) -> int:
         slot = state.used
         state.used += 1
     else:
-        slot = _evict(signals)
+        slot = _evict(signals, limit)
+        if slot == NO_SLOT:
+            return NO_SLOT
     item, bucket = signals.items[slot], key & (len(signals.buckets) - 1)
     item.ref = (((item.ref >> SLOT_BITS) % 0x7FFF + 1) << SLOT_BITS) | slot
-    item.key, item.first_user, item.first_ms = key, user, state.clock_ms
-    item.text_size = item.confirmed = item.pairs = 0
+    item.key, item.first_user, item.first_ms = key, touch.user, min(state.clock_ms, touch.time_ms)
+    item.text_size = item.confirmed = item.pairs = item.regulars = 0
     item.trend[:] = 0
     item.pair_totals[:] = 0
     item.chained, signals.buckets[bucket] = signals.buckets[bucket], slot
@@ -196,6 +213,8 @@ def _rescale(signals: Signals, rate: int, factor: float) -> None:
         item = signals.items[slot]
         if rate < TRENDS:
             _scale(item.trend[rate : rate + 1], factor)
+        if rate == SLOW:
+            item.regulars = item.regulars * factor if item.trend[SLOW] else 0
         for kind in range(NEXT_FAST if rate == FAST else NEXT_SLOW, 4 if rate in (FAST, SLOW) else 0, 2):
             _scale(item.pair_totals[kind : kind + 1], factor)
             _scale(signals.pair_weights[slot, kind, : item.pairs], factor)
@@ -229,13 +248,18 @@ def _advance_clock(signals: Signals, touch: Record) -> None:
 
 
 @step
-def _gain(state: Record, rate: int, time_ms: int) -> float:
-    """A late touch counts for less. The floor keeps an old log sent after today's from counting nil."""
+def gain_at(state: Record, rate: int, time_ms: int) -> float:
+    """Return what a touch of that time adds to a count: a late one has decayed as if it had come in order.
+
+    For the half-lives of pairs the decay stops at a floor. So an old log that follows a few of today's
+    clicks still ranks its own items, below all of today's.
+    """
     if time_ms >= state.clock_ms:
         return float(state.gains[rate])
-    return float(
-        state.gains[rate] * max(np.exp2((time_ms - state.clock_ms) / HALF_LIVES_MS[rate]), _LATE_FLOOR)
-    )
+    decay = np.exp2((time_ms - state.clock_ms) / HALF_LIVES_MS[rate])
+    if decay < _LATE_FLOOR:
+        decay = _LATE_FLOOR if rate in (FAST, SLOW) else 0.0
+    return float(state.gains[rate] * decay)
 
 
 @step
@@ -254,8 +278,11 @@ def _promote(refs: Ints, counts: Floats, ref: int, count: float) -> None:
 
 
 @vector_step
-def _pair_place(signals: Signals, slot: int, ref: int) -> int:
-    """Return where `slot` keeps its pair with `ref`. A new pair takes the place of the faintest."""
+def _pair_place(signals: Signals, slot: int, ref: int, limit: float) -> int:
+    """Return where `slot` keeps its pair with `ref`.
+
+    A new pair takes the place of the faintest. If that one's slow weight is above `limit`, return -1.
+    """
     item, refs, weights = signals.items[slot], signals.pair_refs[slot], signals.pair_weights[slot]
     place = -1
     for i in range(item.pairs):
@@ -272,15 +299,21 @@ def _pair_place(signals: Signals, slot: int, ref: int) -> int:
             worth = weights[WITH_FAST, i] + exchange * weights[WITH_SLOW, i]
             if worth < least:
                 place, least = i, worth
+        if weights[WITH_SLOW, place] > limit:
+            return -1
     refs[place] = ref
     weights[:, place] = 0
     return place
 
 
 @step
-def _add_pair(signals: Signals, slot: int, ref: int, fast: float, slow: float, follows: float) -> None:
+def _add_pair(
+    signals: Signals, slot: int, ref: int, fast: float, slow: float, follows: float, limit: float
+) -> None:
     """Add to what goes with the item at `slot`, and `follows` times as much to what comes next after it."""
-    place, totals = _pair_place(signals, slot, ref), signals.items[slot].pair_totals
+    place, totals = _pair_place(signals, slot, ref, limit), signals.items[slot].pair_totals
+    if place < 0:
+        return
     for kind, weight in enumerate((fast * follows, slow * follows, fast, slow)):
         signals.pair_weights[slot, kind, place] += weight
         totals[kind] += weight
@@ -288,25 +321,29 @@ def _add_pair(signals: Signals, slot: int, ref: int, fast: float, slow: float, f
 
 @step
 def learn(signals: Signals, partition: int, touch: Record, text: Bytes) -> int:
-    """Count a touch, and return its item's slot; or NO_SLOT if it is blank or has been counted before."""
+    """Count a touch, and return its item's slot; or NO_SLOT if it is blank, a repeat, or finds no room."""
     if touch.weight <= 0 or touch.seq <= signals.marks[partition]:
         return NO_SLOT
     signals.marks[partition] = touch.seq
     _advance_clock(signals, touch)
     state = signals.state[0]
     state.touches += 1
-    fast, slow = (
-        touch.weight * _gain(state, FAST, touch.time_ms),
-        touch.weight * _gain(state, SLOW, touch.time_ms),
-    )
-    if touch.query != NO_KEY:
-        signals.items[_admit(signals, touch.query, touch.user)].trend[SLOW] += slow
-    slot = _admit(signals, touch.item, touch.user)
+    slow_gain = gain_at(state, SLOW, touch.time_ms)
+    fast, slow = touch.weight * gain_at(state, FAST, touch.time_ms), touch.weight * slow_gain
+    limit = 1.001 * slow if is_stale(state, touch.time_ms) else np.inf  # an equal may go, despite rounding
+    search = _admit(signals, touch.query, touch, limit) if touch.query != NO_KEY else NO_SLOT
+    if search != NO_SLOT:
+        signals.items[search].trend[SLOW] += slow
+    slot = _admit(signals, touch.item, touch, limit)
+    if slot == NO_SLOT:
+        return NO_SLOT
+    signals.touched[state.touches % len(signals.touched)] = slot
     item = signals.items[slot]
+    item.regulars += slow_gain if touch.first and touch.regular else 0
     item.confirmed |= touch.user != item.first_user
     _keep_text(signals, item, touch, text)
     for rate in range(TRENDS):
-        added = touch.weight * _gain(state, rate, touch.time_ms)
+        added = touch.weight * gain_at(state, rate, touch.time_ms)
         item.trend[rate] += added
         state.trend_totals[rate] += added
         if item.confirmed:
@@ -320,13 +357,19 @@ def learn(signals: Signals, partition: int, touch: Record, text: Bytes) -> int:
 
     search = slot_of(signals, touch.query)  # the item may just have evicted it
     if search != NO_SLOT:
-        _add_pair(signals, search, item.ref, fast, slow, 1.0)
+        _add_pair(signals, search, item.ref, fast, slow, 1.0, limit)
     for gap in range(1, REACH + 1):
         earlier = slot_of(signals, touch.earlier[gap - 1])
         if earlier != NO_SLOT:
-            _add_pair(signals, earlier, item.ref, fast / gap, slow / gap, 1 / gap)
+            _add_pair(signals, earlier, item.ref, fast / gap, slow / gap, 1 / gap, limit)
             _add_pair(
-                signals, slot, signals.items[earlier].ref, fast * BACKWARD / gap, slow * BACKWARD / gap, 0.0
+                signals,
+                slot,
+                signals.items[earlier].ref,
+                fast * BACKWARD / gap,
+                slow * BACKWARD / gap,
+                0.0,
+                limit,
             )
     return slot
 

@@ -9,6 +9,7 @@ from streams.texts import NO_KEY, mix
 from streams.views import MAX_KEPT, Views
 
 REACH = 8  # the earlier items of the session that an item is paired with
+REGULAR_ITEMS = 3  # a visitor with events on this many other items is a regular
 CRAWLER_MS = 86_400_000  # whoever fills the kept events faster than this teaches nothing
 
 TOUCH = np.dtype(
@@ -22,6 +23,8 @@ TOUCH = np.dtype(
         ("weight", np.float32),  # 0 if there is nothing to learn
         ("text_at", np.int32),
         ("text_size", np.int32),
+        ("first", np.bool_),  # the visitor's first on this item, and not a top-up
+        ("regular", np.bool_),  # the visitor is a regular
     ],
     align=True,
 )
@@ -92,6 +95,19 @@ def _news(views: Views, view: Record, types: TypeWeights) -> tuple[float, int]:
     return max(weight_of(types, own.type) - said, 0.0), own_place
 
 
+@step
+def _is_regular(views: Views, view: Record, item: int) -> bool:
+    """Whether the visitor has events on three items (REGULAR_ITEMS) besides `item`."""
+    first = second = NO_KEY
+    for place in range(view.start, view.end):
+        other = views.events[views.kept[place]].item
+        if other not in (NO_KEY, item, first, second):
+            if first != NO_KEY:
+                return True
+            first, second = second, other
+    return False
+
+
 @kernel
 def fill_touches(views: Views, seq: Longs, types: TypeWeights, touches: Records) -> None:
     for number in range(len(touches)):
@@ -100,6 +116,8 @@ def fill_touches(views: Views, seq: Longs, types: TypeWeights, touches: Records)
         own, session_first = views.events[view.event], view.end - view.session_events
         touch.seq, touch.time_ms, touch.user, touch.item = seq[view.row], own.time_ms, view.user, own.item
         touch.text_at, touch.text_size = own.item_at, own.item_size
+        touch.first = touch.weight == weight_of(types, own.type)
+        touch.regular = _is_regular(views, view, own.item)
         touch.query = latest_query(views, session_first, own_place)
         earlier, found = touch.earlier, 0
         for place in range(own_place - 1, max(session_first, own_place - 2 * REACH) - 1, -1):

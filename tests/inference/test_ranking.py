@@ -97,7 +97,7 @@ def test_an_empty_batch_gives_no_lists(shop):
 
 
 def test_scores_equal_their_numpy_twin(shop):
-    hmm, intent, taste, _, candidates, habits, _ = shop.parameters
+    hmm, intent, taste, _, candidates, habits, *_ = shop.parameters
     names = item_names(shop)
     clicks = [names.index(name) for name in ("toys-1", "books-2", "toys-3")]
     forecast = hmm.initial
