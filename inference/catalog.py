@@ -243,8 +243,17 @@ def _empty(only_listed: bool) -> Shelves:
     used, nothing, no_links = np.zeros(1, USED), np.empty(0, np.int64), np.empty(0, np.int32)
     used["only_listed"] = only_listed
     return Shelves(
-        *(used, np.zeros(0, ITEM), lookup_of(nothing), np.zeros(0, TERM), lookup_of(nothing)),
-        *(nothing, no_links, no_links, no_links, no_links, np.empty(0, np.uint8)),
+        used=used,
+        items=np.zeros(0, ITEM),
+        item_lookup=lookup_of(nothing),
+        chains=np.zeros(0, TERM),
+        term_lookup=lookup_of(nothing),
+        terms=nothing,
+        owners=no_links,
+        older=no_links,
+        newer=no_links,
+        groups=no_links,
+        text=np.empty(0, np.uint8),
     )
 
 

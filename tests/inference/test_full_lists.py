@@ -84,10 +84,10 @@ def test_a_category_is_filled_past_its_sold_out_items_and_a_small_one_by_popular
 
 def test_live_items_beyond_the_trending_ones_fill_a_list_with_many_exclusions():
     engine = Shop(None, clicked_twice(MANY[:700]), items=[])
-    assert set(engine.items(k=200, exclude=MANY[:500])) == set(MANY[500:700])
-    engine.stock(*deleted(MANY[500:695]))
+    assert set(engine.items(k=200, exclude=MANY[200:700])) == set(MANY[:200])
+    engine.stock(*deleted(MANY[5:200]))
     read(engine.recommender._ranker, *views_of(clicked_twice(["just-in"])))
-    assert set(engine.items(exclude=MANY[:500])) == {*MANY[695:700], "just-in"}
+    assert set(engine.items(exclude=MANY[200:700])) == {*MANY[:5], "just-in"}
 
 
 @pytest.mark.parametrize("cap", [0, 2])
