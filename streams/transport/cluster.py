@@ -140,8 +140,10 @@ class Cluster:
         topics, denied = await self._look_up(self._plans)
         same = {name for name, topic in topics.items() if topic.id == self._ids.get(name)}
         if plans := [plan for name, plan in self._plans.items() if name not in same and name not in denied]:
-            await self._ensure(plans, replaced=True)
-            log.warning("these topics were deleted, and start empty: %s", ", ".join(p.name for p in plans))
+            before = dict(self._ids)
+            for name, topic in (await self._ensure(plans, replaced=True)).items():
+                if topic.id != before.get(name):  # a broker that lags may only have missed it
+                    log.warning("the topic %s was deleted, and starts empty", name)
 
     async def _ensure(self, plans: Sequence[topic_setup.Plan], *, replaced: bool) -> dict[str, Topic]:
         names = [plan.name for plan in plans]

@@ -117,6 +117,6 @@ async def _deliver(producer: AIOKafkaProducer, topic: str, pending: Mapping[int,
 
 
 def _split_events(message: Message) -> list[Message]:
-    rows, sources, since_ms = unpack(message[1])
+    rows, sources, since_ms, _ = unpack(message[1])
     halves = (rows.slice(0, len(rows) // 2), rows.slice(len(rows) // 2)) if len(rows) > 1 else ()
     return [(None, value, []) for half in halves for value in pack(half, sources, since_ms)]
