@@ -17,6 +17,7 @@ from safetensors import SafetensorError
 from inference import tensor_files
 from inference.model import VERSION_PATTERN, Model, Provenance, model_of, tensors_of
 from streams.errors import NextclickError
+from streams.identity import Identity, Ownership
 from streams.storage import Storage
 
 FORMAT = 1
@@ -51,8 +52,12 @@ def trained_at(version: str) -> datetime:
 
 
 class ModelStore:
-    def __init__(self, location: str) -> None:
+    """Given a `user`, it loads nothing from a store that belongs to another installation."""
+
+    def __init__(self, location: str, user: Identity | None = None) -> None:
         self._storage = Storage(location, "models")
+        self._user = user
+        self.ownership = Ownership(self._storage)
 
     def add(self, model: Model, verdict: str = "") -> None:
         """Write `model`, without making it current."""
@@ -136,6 +141,8 @@ class ModelStore:
 
     def load(self, version: str) -> Model:
         """Read a version into memory, after checking it."""
+        if self._user:
+            self.ownership.check(self._user)
         manifest = self.manifest(version)
         with self._reading(version), self._storage.open(f"{version}/{TENSORS}") as file:
             return model_of(version, tensor_files.unpack(file, manifest.sha256), manifest.provenance)

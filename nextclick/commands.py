@@ -19,6 +19,7 @@ from streams.settings import (
     Duration,
     KafkaSettings,
     ListenSettings,
+    PrefixSettings,
     SettingsGroup,
     StateSettings,
     TransportSettings,
@@ -100,13 +101,19 @@ COMMANDS = {
         "nextclick.models:run_promote",
         "check a version's files and make it current, whatever its scores",
         [("version", {"metavar": "VERSION"})],
-        [ModelSettings],
+        [ModelSettings, PrefixSettings],
     ),
     "models rollback": Command(
-        "nextclick.models:run_rollback", "return to the version that was current before", [], [ModelSettings]
+        "nextclick.models:run_rollback",
+        "return to the version that was current before",
+        [],
+        [ModelSettings, PrefixSettings],
     ),
     "models prune": Command(
-        "nextclick.models:run_prune", "delete old versions, as keep_models says", [], [ModelSettings]
+        "nextclick.models:run_prune",
+        "delete old versions, as keep_models says",
+        [],
+        [ModelSettings, PrefixSettings],
     ),
     "worker": Command(
         "nextclick.worker:run_worker",

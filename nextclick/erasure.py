@@ -1,91 +1,150 @@
 """Erasing a visitor, and reading who has been erased."""
 
 import asyncio
+import logging
 import sys
 import time
 from contextlib import aclosing, suppress
 
 import uvloop
 
+from nextclick.archive.files import Archive
+from nextclick.former_names import has_read_clicks
+from nextclick.ledger import Ledger, headers_of, models_copy
 from nextclick.settings import Settings
 from nextclick.topics import topic_configs
 from streams.clicks.cells import flaw
-from streams.erasures import Erasures, entry_of
+from streams.erasures import Ends, Erasures, entry_of, order_of, parse_entry
 from streams.errors import NextclickError
-from streams.events import MAX_ID_BYTES, Kind
-from streams.packing import order_rows, pack
+from streams.events import MAX_ID_BYTES
+from streams.identity import Identity, Ownership
+from streams.packing import pack
 from streams.partitioning import partitions_of
-from streams.storage import DRAFT, Storage, StorageError
+from streams.storage import Storage, StorageError
 from streams.texts import texts_of
 from streams.transport.cluster import Cluster, Topic
 from streams.transport.outbox import Outbox
-from streams.transport.scan import scanning
+from streams.transport.peek import end_offsets, source_topics
 from streams.transport.store import Store
+from streams.transport.work import PASSING_FAULTS, describe_fault
 
-_COPIES = "erasures"  # the ledger is copied beside the models, for training that has no Kafka
+log = logging.getLogger("nextclick")
+
+_REDIS_PATIENCE_S = 3
+
+
+def _check_id(user_id: str) -> None:
+    if cause := flaw(user_id, MAX_ID_BYTES) if user_id.strip() else "is empty":
+        raise NextclickError(f"user_id {cause}")
 
 
 def _keep_copy(settings: Settings, key: bytes, value: bytes) -> None:
-    with suppress(StorageError):  # it may be read-only; Kafka has the ledger itself
-        Storage(settings.models, "models").write(f"{_COPIES}/{key.decode()}", value)
+    with suppress(NextclickError):  # the store may be read-only or another's; Kafka has the ledger itself
+        Ownership(Storage(settings.models, "models")).check(identity := Identity.of(settings))
+        models_copy(settings, identity).append(parse_entry(key, value))
 
 
-async def erase(settings: Settings, outbox: Outbox, events: Topic, user_id: str) -> tuple[bytes, bytes]:
-    """Enter the visitor in the ledger, tell their owner to drop their state, and return the entry."""
-    if cause := flaw(user_id, MAX_ID_BYTES) if user_id.strip() else "is empty":
-        raise NextclickError(f"user_id {cause}")
-    key, value = entry_of(user_id, cutoff_ms := time.time_ns() // 1_000_000)
-    await outbox.send(settings.erasures, {0: [(key, value, [])]})
+async def _click_ends(settings: Settings, cluster: Cluster) -> Ends:
+    topics = await cluster.describe(settings.clicks_topic)
+    ends: Ends = {f"{name}/{topic.id}": {} for name, topic in topics.items()}
+    for (name, partition), end in (await end_offsets(settings, topics)).items():
+        ends[f"{name}/{topics[name].id}"][partition] = end
+    return ends
+
+
+async def record_erasure(
+    settings: Settings, cluster: Cluster, outbox: Outbox, events: Topic, user_id: str, signed: bool = True
+) -> tuple[bytes, bytes]:
+    """Tell the visitor's owner to drop their state, enter them in the ledger, and return the entry.
+
+    Unless `signed` is false, the record names the installation as `settings` describe it.
+    """
+    _check_id(user_id)
+    ends, cutoff_ms = await _click_ends(settings, cluster), time.time_ns() // 1_000_000
     (partition,) = partitions_of(texts_of([user_id]), events.partitions).tolist()
-    order = order_rows(Kind.ERASURE, [user_id.encode()], [cutoff_ms])
-    await outbox.send_values(settings.events, {partition: pack(order, [])})
+    order = pack(order_of(user_id, cutoff_ms, ends), [])
+    ends[f"{settings.events}/{events.id}"] = await outbox.send_values(settings.events, {partition: order})
+    key, value = entry_of(user_id, cutoff_ms, ends)
+    headers = headers_of(Identity.of(settings)) if signed else []
+    await outbox.send(settings.erasures, {0: [(key, value, headers)]})
     await asyncio.to_thread(_keep_copy, settings, key, value)
     return key, value
 
 
-def run_forget(settings: Settings, user_id: str) -> None:
-    async def forget() -> None:
-        async with Cluster.connect(settings) as cluster, aclosing(Outbox(settings)) as outbox:
-            # Under a wrong name, new topics would take the erasure and no worker would hear of it.
-            if not (events := (await cluster.describe([settings.events])).get(settings.events)):
-                raise NextclickError(
-                    f"Kafka has no topic {settings.events}; use the workers' name and prefix"
-                )
-            await cluster.ensure(topic_configs(settings, settings.erasures))
-            await erase(settings, outbox, events, user_id)
+async def erase(settings: Settings, outbox: Outbox, events: Topic, user_id: str) -> tuple[bytes, bytes]:
+    async with Cluster.connect(settings) as cluster:
+        return await record_erasure(settings, cluster, outbox, events, user_id)
 
-    uvloop.run(forget())
+
+async def _forget(settings: Settings, user_id: str) -> None:
+    async with Cluster.connect(settings) as cluster, aclosing(Outbox(settings)) as outbox:
+        # Under a wrong name, new topics would take the erasure and no worker would hear of it.
+        if not (events := (await cluster.describe([settings.events])).get(settings.events)):
+            raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' name and prefix")
+        await cluster.ensure(topic_configs(settings, settings.erasures))
+        signed = True
+        if not await has_read_clicks(settings, cluster, settings.name):  # it may have been given a name alone
+            clicks = await source_topics(settings, cluster, settings.events)
+            if clicks and clicks.isdisjoint(settings.clicks_topic):
+                settings, signed = settings.model_copy(update={"clicks_topic": tuple(clicks)}), False
+        await record_erasure(settings, cluster, outbox, events, user_id, signed)
+
+
+def run_forget(settings: Settings, user_id: str) -> None:
+    _check_id(user_id)
+    store, known = None, False
+    with suppress(NextclickError, *PASSING_FAULTS):  # before the erasure, which a worker acts on at once
+        known = bool((store := Store(settings, _REDIS_PATIENCE_S)).state(user_id))
+    uvloop.run(_forget(settings, user_id))
     try:
-        Store(settings).delete(user_id)
-    except NextclickError as error:
-        print(f"{error}; a worker removes the state once it runs", file=sys.stderr)
-    print(f"erased {user_id!r}")
+        (store or Store(settings, _REDIS_PATIENCE_S)).delete(user_id)
+    except (NextclickError, *PASSING_FAULTS) as error:
+        print(f"{describe_fault(error)}; a worker removes the state once it runs", file=sys.stderr)
+        store = None
+    if not store:
+        print(f"recorded the erasure of {user_id!r}")
+    elif known:
+        print(f"erased {user_id!r}")
+    else:
+        print(f"no state was found for {user_id!r}, so check the id; the erasure is recorded all the same")
 
 
 async def read_ledger(settings: Settings, cluster: Cluster, erasures: Erasures) -> Erasures:
-    if await cluster.describe([settings.erasures]):
-        async with scanning(settings, cluster, settings.erasures) as scanner:
-            for partition in scanner.spans:
-                async for records in scanner.read(partition, 0):
-                    erasures.read((record.key, record.value) for record in records)
+    """Read the erasures that Kafka has, under this name and former ones."""
+    await Ledger(settings, cluster, erasures, []).load()
     return erasures
 
 
-def read_erasures(settings: Settings) -> Erasures:
-    """Read the copies beside the models and, if a Kafka has been named, its ledger."""
+def read_erasures(settings: Settings, from_archive: bool) -> Erasures:
+    """Read the erasures for training: the copies, and Kafka's if its address is known."""
 
     async def from_kafka() -> None:
         async with Cluster.connect(settings) as cluster:
             await read_ledger(settings, cluster, erasures)
 
-    erasures, store = Erasures(), Storage(settings.models, "models")
-    names = [file.name for file in store.list(_COPIES) if DRAFT not in file.name]
-    erasures.read((name.partition("/")[2].encode(), store.read(name)) for name in names)
-    if "kafka" in settings.model_fields_set:
+    erasures, named = Erasures(), "kafka" in settings.model_fields_set
+    erasures.merge(models_copy(settings, None).read())
+    owners = [Ownership(Storage(settings.models, "models")).owner()]
+    if from_archive or not named:
+        try:
+            archive = Archive(settings.archive, settings.name)
+            erasures.merge(archive.erasure_copy(None).read())
+            owners.append(archive.ownership.owner())
+        except StorageError:
+            if from_archive:
+                raise
+    cause = "no Kafka address is set"
+    if named or any(owner and owner.kafka == settings.kafka for owner in owners):  # workers use the default
         try:
             uvloop.run(from_kafka())
         except NextclickError as error:
-            raise NextclickError(
-                f"cannot read the erasures: {error}, or unset it to train with no server"
-            ) from error
+            if named:
+                raise NextclickError(
+                    f"cannot read the erasures: {error}, or unset it to train with no server"
+                ) from error
+            cause = str(error)
+        else:
+            return erasures
+    places = f"{settings.models} and {settings.archive}"
+    log.warning("%s, so only the %d erasures copied to %s are known", cause, len(erasures), places)
     return erasures

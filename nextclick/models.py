@@ -12,10 +12,18 @@ from inference.versions import BadVersionError, ModelStore
 from nextclick.live_scores import live_scores
 from nextclick.settings import Settings
 from streams.errors import NextclickError
+from streams.identity import Identity
 from streams.transport.store import Store
 from streams.transport.work import PASSING_FAULTS, describe_fault
 
 _PATIENCE_S = 1.0
+
+
+def _own_store(settings: Settings) -> ModelStore:
+    store = ModelStore(settings.models)
+    if user := Identity.offline(settings):
+        store.ownership.check(user)
+    return store
 
 
 def _live(settings: Settings) -> dict[str, Any]:
@@ -89,16 +97,16 @@ def run_show(settings: Settings, version: str | None) -> None:
 
 
 def run_promote(settings: Settings, version: str) -> None:
-    store = ModelStore(settings.models)
+    store = _own_store(settings)
     store.load(version)
     store.make_current(version)
     print(version)
 
 
 def run_rollback(settings: Settings) -> None:
-    print(ModelStore(settings.models).roll_back())
+    print(_own_store(settings).roll_back())
 
 
 def run_prune(settings: Settings) -> None:
-    deleted = ModelStore(settings.models).prune(settings.keep_models)
+    deleted = _own_store(settings).prune(settings.keep_models)
     print("\n".join(f"deleted {version}" for version in deleted) or "nothing to delete")

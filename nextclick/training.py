@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from inference.versions import ModelStore
+from nextclick.archive.files import Archive
 from nextclick.archive.span import Span
 from nextclick.erasure import read_erasures
 from nextclick.logs import read_events
@@ -17,6 +19,8 @@ from offline_training.compact import compact
 from offline_training.gate import Verdict, judge, rows_to_train_on
 from offline_training.train import train
 from streams.errors import NextclickError
+from streams.identity import Identity
+from streams.storage import StorageError
 
 
 class Release(NamedTuple):
@@ -38,6 +42,8 @@ def release(
 ) -> Release:
     """Unless `attended`, it shows no progress, and trains no candidate that the gate could not judge."""
     store = ModelStore(settings.models)
+    if user := Identity.offline(settings):
+        store.ownership.claim(user)
     current = store.last_good() if warm or not force else None
     rows = rows_to_train_on(events, current, settings) if current and not force else len(events)
     if current and rows == len(events) and not (force or attended):
@@ -61,10 +67,22 @@ def release(
     return Release(candidate.version, verdict.passed, verdict.reason)
 
 
+def check_stores(settings: Settings, from_archive: bool) -> None:
+    """Refuse another installation's model store or archive. An archive is always some installation's."""
+    if user := Identity.of(settings) if from_archive else Identity.offline(settings):
+        ModelStore(settings.models).ownership.check(user)
+        if from_archive:
+            Archive(settings.archive, settings.name).ownership.check(user)
+
+
 def training_events(settings: Settings, logs: Sequence[str]) -> tuple[pa.Table, int]:
     """Return the logs' events, or the archive's, less those of erased visitors; and how many those were."""
-    erasures, events = read_erasures(settings), read_events(logs, settings) if logs else Span(settings).read()
-    kept = erasures.filter(events)
+    check_stores(settings, from_archive=not logs)
+    erasures = read_erasures(settings, from_archive=not logs)
+    if not logs:
+        span = Span(settings, erasures)
+        return compact(span.read()), span.erased
+    kept = erasures.filter(events := read_events(logs, settings))
     if not len(kept):
         raise NextclickError("every event is of an erased visitor, so there is nothing to train on")
     return compact(kept), len(events) - len(kept)
@@ -76,6 +94,8 @@ def run_train(settings: Settings, logs: Sequence[str], force: bool, every: timed
 
         if logs:
             raise NextclickError("--every trains on the archive; name no LOG with it")
+        with suppress(StorageError):  # the trainer waits that out
+            check_stores(settings, from_archive=True)
         run_trainer(settings, every, force)
         return
     events, erased = training_events(settings, logs)

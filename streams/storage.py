@@ -31,7 +31,7 @@ class Storage:
 
     def __init__(self, location: str, setting: str) -> None:
         self.location = location
-        self._flag = f"--{setting}"
+        self.flag = f"--{setting}"
         url = urlsplit(location) if "://" in location else None
         if url is None or url.scheme == "file":
             self._files = fs.LocalFileSystem()
@@ -56,7 +56,7 @@ class Storage:
                 raise FileNotFoundError(f"{name} is missing") from error
             cause = os.strerror(error.errno) if error.errno else " ".join(str(error).split())
             raise StorageError(
-                f"{self.location}: cannot {verb} {name or 'it'} ({cause}); check {self._flag}"
+                f"{self.location}: cannot {verb} {name or 'it'} ({cause}); check {self.flag}"
             ) from error
 
     def list(self, folder: str = "") -> list[File]:
@@ -65,6 +65,12 @@ class Storage:
         with self._trying("read", folder):
             found = [info for info in self._files.get_file_info(selector) if info.is_file]
         return [File(info.path[len(self._top) + 1 :], info.size, info.mtime_ns / 1e9) for info in found]
+
+    def folders(self) -> set[str]:
+        """Return the names of the folders at the top."""
+        with self._trying("read", ""):
+            found = self._files.get_file_info(fs.FileSelector(self._top, allow_not_found=True))
+        return {info.base_name for info in found if info.type == fs.FileType.Directory}
 
     @contextmanager
     def open(self, name: str) -> Iterator[pa.NativeFile]:

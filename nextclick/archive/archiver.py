@@ -12,12 +12,15 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from nextclick.archive.files import Archive, Stream
 from nextclick.archive.tail import Tail
 from nextclick.archive.upkeep import Upkeep
-from nextclick.erasure import read_ledger
+from nextclick.former_names import former_archives
+from nextclick.ledger import Ledger
 from nextclick.service import run_service
 from nextclick.settings import Settings
 from streams.erasures import Erasures
+from streams.identity import Identity
 from streams.storage import StorageError
 from streams.transport.cluster import Cluster, Topic, client_options, consuming
+from streams.transport.peek import topic_names
 from streams.transport.progress import Progress
 from streams.transport.work import PASSING_FAULTS, describe_fault
 
@@ -85,9 +88,25 @@ class Archiver:
             consumer.seek(p, tails[p].written)
         return tails
 
+    async def _open_ledger(self, cluster: Cluster) -> Ledger:
+        """Claim the archive, find the folders of former names, and read all erasures."""
+        settings, identity = self._settings, Identity.of(self._settings)
+        await asyncio.to_thread(self._archive.ownership.claim, identity)
+        topics = await topic_names(settings)
+        try:
+            self._upkeep.former = await asyncio.to_thread(former_archives, settings, self._archive, topics)
+        except StorageError as error:  # the right to list may end at this name's folder
+            log.warning("%s; the folders of former names, if any, are not swept", error)
+        for archive in self._upkeep.former:
+            self._erasures.merge(await asyncio.to_thread(archive.erasure_copy(None).read))
+        ledger = Ledger(settings, cluster, self._erasures, [self._archive.erasure_copy(identity)])
+        await ledger.load()
+        return ledger
+
     async def _follow(self, cluster: Cluster, topic: Topic) -> None:
         """Archive a topic until it is replaced."""
         events, every_s = self._settings.events, self._settings.archive_every.total_seconds()
+        ledger = await self._open_ledger(cluster)
         options = {"auto_offset_reset": "none", "fetch_min_bytes": 2**20, "fetch_max_wait_ms": 500}
         consumer = AIOKafkaConsumer(**client_options(self._settings), **options)
         async with consuming(consumer, [TopicPartition(events, n) for n in range(topic.partitions)]):
@@ -101,7 +120,8 @@ class Archiver:
                 if due or sum(tail.waiting_bytes for tail in tails.values()) > _MOST_WAITING_BYTES:
                     if (await cluster.describe([events])).get(events) != topic:
                         return
-                    await read_ledger(self._settings, cluster, self._erasures)
+                    await ledger.catch_up()
+                    await ledger.sync()
                     await asyncio.to_thread(self._flush, tails, due)
                     due_at = time.monotonic() + every_s if due else due_at
                 self._beat(time.time() - min(consumer.last_poll_timestamp(p) or 0 for p in tails) / 1000)

@@ -17,9 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from streams.erasure_copy import ErasureCopy
 from streams.erasures import Erasures
 from streams.errors import NextclickError
 from streams.events import EventBatch, Kind, make_batch
+from streams.identity import Identity, Ownership
 from streams.packing import MAX_ROWS, Marks, Source
 from streams.storage import Storage
 
@@ -78,9 +80,8 @@ def events_of(rows: pa.RecordBatch) -> EventBatch:
     return make_batch(len(rows), **texts, timestamp=times_ms, value=values)
 
 
-def without_erased(rows: pa.Table, erasures: Erasures) -> pa.Table:
-    in_ms = SCHEMA.set(SCHEMA.get_field_index("timestamp"), pa.field("timestamp", pa.int64()))
-    return erasures.filter(rows.cast(in_ms)).cast(SCHEMA)
+def without_erased(rows: pa.Table, stream: Stream, erasures: Erasures) -> pa.Table:
+    return erasures.filter(rows, Source("", stream.topic_id, stream.partition))
 
 
 def cover(parts: Iterable[Part]) -> Iterator[tuple[Part, int]]:
@@ -98,6 +99,10 @@ class Archive:
     def __init__(self, location: str, name: str) -> None:
         self.storage = Storage(location, "archive")
         self.name = name
+        self.ownership = Ownership(self.storage, name)
+
+    def erasure_copy(self, identity: Identity | None) -> ErasureCopy:
+        return ErasureCopy(self.storage, f"{self.name}/.erasures", identity)  # readers of Parquet skip dots
 
     def folder(self, day: date) -> str:
         return f"{self.name}/day={day}"

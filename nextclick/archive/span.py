@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextclick.archive.files import Archive, Part, cover, events_of
+from nextclick.archive.files import Archive, Part, cover, events_of, without_erased
 from nextclick.settings import Settings
 from offline_training.logs.log import in_time_order
+from streams.erasures import Erasures
 from streams.errors import NextclickError
 from streams.events import EVENT_SCHEMA
 from streams.texts import keys_of, texts_of
@@ -31,7 +32,9 @@ def _without_repeats(events: pa.Table) -> pa.Table:
 
 
 class Span:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, erasures: Erasures | None = None) -> None:
+        self.erased = 0  # events that the last read left out
+        self._erasures = erasures
         self._settings = settings
         self._archive = Archive(settings.archive, settings.name)
         self._count = lru_cache(100_000)(self._archive.count)
@@ -59,10 +62,13 @@ class Span:
         partitions = {part.stream.partition for part, _ in parts}
         crowded = sum(self._count(part) for part, _ in parts) > self._settings.training_events
         share = -(-self._settings.training_events // len(partitions)) if crowded else 2**62
-        room = dict.fromkeys(partitions, share)
+        room, self.erased = dict.fromkeys(partitions, share), 0
         for part, start in sorted(parts, key=lambda pair: pair[0].day)[::-1]:
             if (left := room[part.stream.partition]) > 0:
                 rows = self._archive.read(part, start)
+                if self._erasures:
+                    size, rows = len(rows), without_erased(rows, part.stream, self._erasures)
+                    self.erased += size - len(rows)
                 room[part.stream.partition] -= len(rows)
                 batches += map(events_of, reversed(rows.slice(max(0, len(rows) - left)).to_batches()))
         return [batch for batch in reversed(batches) if len(batch)]

@@ -62,7 +62,7 @@ class Tail:
             if self._waiting and self._waiting[-1].part.day == day:
                 before, rows, _ = self._waiting.pop()
                 part = part._replace(first=before.first)
-            rows.append(rows_of(arrivals.batch, arrivals.seq))
+            rows.append(rows_of(arrivals.batch, arrivals.position))
             self.waiting_bytes += rows[-1].get_total_buffer_size()
             self._waiting.append(_Waiting(part, rows, dict(self._marks)))
             self._read = part.end
@@ -73,7 +73,8 @@ class Tail:
         while self._waiting:
             part, pieces, marks = self._waiting.pop(0)
             if part.day >= oldest_day:
-                self._archive.write(part, rows := without_erased(pa.concat_tables(pieces), erasures), marks)
+                rows = without_erased(pa.concat_tables(pieces), part.stream, erasures)
+                self._archive.write(part, rows, marks)
                 clicks += len(rows)
             self.written = part.end
         return clicks

@@ -3,14 +3,16 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
 
 from nextclick.archive.files import Archive, DamagedFileError, Part, cover, without_erased
+from nextclick.archive.visitor_index import VisitorIndex
 from streams.erasures import NEVER, Erasures
 from streams.storage import DRAFT, StorageError
+from streams.texts import keys_of, texts_of
 
 log = logging.getLogger("nextclick")
 
@@ -47,8 +49,8 @@ class Upkeep:
         self._retention = retention
         self._erasures = erasures
         self._beat = beat
-        self._swept: object = None
-        self._whole = True  # no step has failed since the last sweep began
+        self.former: Sequence[Archive] = ()  # of other names; they are swept, and otherwise left alone
+        self._index = VisitorIndex(erasures)
         self._next_sweep_at = 0.0
 
     def oldest_day(self) -> date:
@@ -59,11 +61,8 @@ class Upkeep:
         for job in (self._drop_old, self._merge):
             with self._step():
                 job()
-        cutoffs = self._erasures.cutoffs
-        if len(self._erasures) and cutoffs is not self._swept and time.monotonic() >= self._next_sweep_at:
-            started, self._whole = time.monotonic(), True
+        if len(self._erasures) and (started := time.monotonic()) >= self._next_sweep_at:
             self._sweep()
-            self._swept = cutoffs if self._whole else None
             self._next_sweep_at = started + (time.monotonic() - started) / _SWEEP_SHARE
 
     def _drop_old(self) -> None:
@@ -83,13 +82,20 @@ class Upkeep:
             overlaps = any(start > part.first for part, start in run[1:])
             if len(run) > 1 and (overlaps or len(run) >= _SMALL_FILES or run[0][0].day < today):
                 with self._step():
-                    self._rewrite(run)
+                    self._rewrite(self._archive, run)
 
     def _sweep(self) -> None:
-        for part in self._archive.parts():
+        archive_of: dict[Part, Archive] = {}
+        for archive in (*self.former, self._archive):
             with self._step():
-                if (self._erasures.cutoffs_of(self._archive.visitors(part)) != NEVER).any():
-                    self._rewrite([(part, part.first)])
+                archive_of |= dict.fromkeys(archive.parts(), archive)
+        for part in self._index.to_read(archive_of):
+            with self._step(), suppress(FileNotFoundError):  # another archiver has merged it away
+                changes, visitors = len(self._erasures.changes), archive_of[part].visitors(part)
+                suspect = (self._erasures.cutoffs_of(visitors) != NEVER).any()
+                # A rewritten file is indexed by the next sweep, so a restored backup never passes for it.
+                if not (suspect and self._rewrite(archive_of[part], [(part, part.first)])):
+                    self._index.add(part, keys_of(texts_of(visitors)), changes)
 
     @contextmanager
     def _step(self) -> Iterator[None]:
@@ -97,16 +103,16 @@ class Upkeep:
         try:
             yield
         except (DamagedFileError, StorageError) as error:
-            self._whole = False
             log.error("%s", error)
         self._beat()
 
-    def _rewrite(self, run: Run) -> None:
-        """Make one file of a run, less what is erased. The new one is in place before the old ones go."""
+    def _rewrite(self, archive: Archive, run: Run) -> bool:
+        """Make one file of a run, less what is erased, and return whether that changed anything."""
         (first, _), (last, _) = run[0], run[-1]
-        rows = pa.concat_tables(self._archive.read(part, 0 if part is first else at) for part, at in run)
-        kept, whole = without_erased(rows, self._erasures), first._replace(end=last.end)
-        if len(run) > 1 or len(kept) < len(rows):
-            self._archive.write(whole, kept, self._archive.marks(last))
-        for part, _ in run if len(run) > 1 else ():
-            self._archive.delete(part)
+        rows = pa.concat_tables(archive.read(part, 0 if part is first else at) for part, at in run)
+        kept, whole = without_erased(rows, first.stream, self._erasures), first._replace(end=last.end)
+        if changed := len(run) > 1 or len(kept) < len(rows):
+            archive.write(whole, kept, archive.marks(last))
+        for part, _ in run if len(run) > 1 else ():  # only once the new file is in place
+            archive.delete(part)
+        return changed

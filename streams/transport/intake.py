@@ -75,10 +75,12 @@ class Intake:
         sources = [piece.claim.source for piece in work.slices]
         values, times_ms = [record.value for record in records], [record.timestamp for record in records]
         batch = self._decoder.decode(values, times_ms, time.time_ns() // 1_000_000)
-        batch = self._erasures.ignore_early(batch, times_ms)
         offsets = np.array([record.offset for record in records], np.int64)
         sizes = [len(piece.records) for piece in work.slices]
         source_of_record = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        batch = self._erasures.ignore_early(
+            batch, times_ms, lambda number: (sources[source_of_record[number]], records[number].offset)
+        )
         events = packed_by_visitor(
             batch, offsets, source_of_record, sources, self._partitions, max(min(times_ms), 0)
         )
