@@ -20,7 +20,7 @@ from streams.errors import NextclickError
 from streams.identity import Identity, Ownership
 from streams.storage import Storage
 
-FORMAT = 1
+FORMAT = 2  # `inference.model_arrays` fills in what format 1 lacks
 POINTER = "CURRENT"
 HISTORY = "PREVIOUS"  # the versions that were current before, one a line, oldest first
 MANIFEST = "manifest.json"
@@ -132,10 +132,10 @@ class ModelStore:
     def manifest(self, version: str) -> Manifest:
         with self._reading(version):
             text = self._storage.read(f"{version}/{MANIFEST}")
-            if (found := msgspec.json.decode(text, type=_Header).format) != FORMAT:
+            if (found := msgspec.json.decode(text, type=_Header).format) not in range(1, FORMAT + 1):
                 raise BadVersionError(
                     f"{self._storage.location}: {version} has model format {found}, but this nextclick "
-                    f"reads format {FORMAT}; upgrade nextclick or train again"
+                    f"reads formats up to {FORMAT}; upgrade nextclick or train again"
                 )
             return msgspec.json.decode(text, type=Manifest)
 

@@ -76,7 +76,7 @@ COMMANDS = {
             ),
         ],
         [
-            *(ModelSettings, ClickSettings, BehaviourSettings, TrainingSettings),
+            *(ModelSettings, ClickSettings, BehaviourSettings, RankingSettings, TrainingSettings),
             *(ArchiveSettings, TransportSettings, ListenSettings, LogSettings),
         ],
     ),

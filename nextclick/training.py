@@ -59,7 +59,7 @@ def release(
     if not force:
         if store.current() != (current and current.version):  # by another trainer, or a rollback
             current = store.last_good()
-        verdict = judge(candidate, current, events, settings) if current else verdict
+        verdict = judge(candidate, current, events, settings, settings) if current else verdict
     provenance = replace(candidate.provenance, scores=candidate.provenance.scores | verdict.scores)
     store.add(replace(candidate, provenance=provenance), verdict.reason)
     if verdict.passed:
