@@ -41,6 +41,7 @@ class Parts(NamedTuple):
     knowledge: Knowledge
     current: CurrentRecommender
     ledger: Ledger
+    catalog_feed: CatalogFeed
 
     async def _follow_models(self, report: Report) -> None:
         while True:
@@ -53,7 +54,13 @@ class Parts(NamedTuple):
     @asynccontextmanager
     async def following(self, report: Report) -> AsyncIterator[None]:
         """Keep everything up to date. `report` hears of faults, and waits them out."""
-        loops = (self.feed.follow, self.follower.follow, self.ledger.keep, self._follow_models)
+        loops = (
+            self.feed.follow,
+            self.follower.follow,
+            self.ledger.keep,
+            self.catalog_feed.follow,
+            self._follow_models,
+        )
         tasks = [asyncio.create_task(loop(report)) for loop in loops]
         try:
             yield
@@ -95,4 +102,6 @@ async def open_parts(
         follower = Follower(settings, cluster, handlers)
         await stack.enter_async_context(follower.caught_up())
         await stack.enter_async_context(feed.restored(cluster))
-        yield Parts(cluster, events, outbox, decoder, feed, follower, knowledge, current, ledger)
+        yield Parts(
+            cluster, events, outbox, decoder, feed, follower, knowledge, current, ledger, catalog_feed
+        )
