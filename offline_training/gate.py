@@ -18,7 +18,6 @@ USUAL_HELD_OUT, MOST_HELD_OUT = 2_000, 30_000
 WARMING_EVENTS = 200_000
 MOST_LOSS = 0.1  # of the current MRR, however few the lists
 _OVERRIDES = {"top_k": 20, "only_listed": False}  # the gate scores MRR@20, and has no catalogue
-_DEFAULTS = RankingSettings()
 
 
 class Verdict(NamedTuple):
@@ -69,11 +68,7 @@ def _same(one: Model, other: Model) -> bool:
 
 
 def judge(
-    candidate: Model,
-    current: Model,
-    log: pa.Table,
-    behaviour: BehaviourSettings,
-    ranking: RankingSettings = _DEFAULTS,
+    candidate: Model, current: Model, log: pa.Table, behaviour: BehaviourSettings, ranking: RankingSettings
 ) -> Verdict:
     """Refuse a candidate whose MRR is lower beyond chance, or much lower, or that cannot be compared."""
     first = _first_after(log, max(candidate.provenance.last_ms, current.provenance.last_ms))

@@ -3,8 +3,11 @@ from dataclasses import replace
 import pytest
 
 from inference.features import MIXTURE
-from inference.model import fixed_network
+from inference.model import fixed_network, new_version
 from inference.settings import RankingSettings
+from inference.versions import ModelStore
+from nextclick import training
+from nextclick.settings import Settings
 from offline_training.gate import judge
 from streams.settings import BehaviourSettings
 from tests.offline_training.generated import shop_log, trained
@@ -17,18 +20,25 @@ def current():
     return trained(LOG.slice(0, 2000))
 
 
-def verdict(candidate, current, **ranking):
-    return judge(candidate, current, LOG, BehaviourSettings(), RankingSettings(**ranking))
+def scores(model, **ranking):
+    return judge(model, model, LOG, BehaviourSettings(), RankingSettings(**ranking)).scores
 
 
-def test_a_bad_network_does_not_count_on_a_site_that_ranks_without_it(current):
+@pytest.mark.parametrize(("ranking", "released"), [("fitted", False), ("hmm_mf", True)])
+def test_a_bad_network_counts_only_on_a_site_that_ranks_with_it(
+    current, tmp_path, monkeypatch, ranking, released
+):
     (backwards := fixed_network()).linear[MIXTURE] *= -1
-    candidate = replace(current, parameters=current.parameters._replace(network=backwards))
-    assert not verdict(candidate, current).passed
-    assert verdict(candidate, current, ranking="hmm_mf").passed
+    candidate = replace(
+        current, version=new_version(), parameters=current.parameters._replace(network=backwards)
+    )
+    monkeypatch.setattr(training, "train", lambda *_: candidate)
+    (store := ModelStore(str(tmp_path))).add(current)
+    store.make_current(current.version)
+    assert training.release(LOG, Settings(models=str(tmp_path), ranking=ranking)).live == released
 
 
 def test_the_sites_rules_count_but_not_its_list_length_or_catalogue(current):
-    usual = verdict(current, current).scores
-    assert verdict(current, current, exclude_seen=True).scores["gate_hit_rate"] < usual["gate_hit_rate"]
-    assert verdict(current, current, top_k=3, only_listed=True).scores == usual
+    usual = scores(current)
+    assert scores(current, exclude_seen=True)["gate_hit_rate"] < usual["gate_hit_rate"]
+    assert scores(current, top_k=3, only_listed=True) == usual
