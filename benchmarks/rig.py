@@ -20,7 +20,14 @@ import aiokafka.admin
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Message, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    Message,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -187,6 +194,19 @@ class Installation:
                 raise TimeoutError(f"waited in vain; the workers said:\n{self.log()[-4000:]}")
             time.sleep(pause_s)
 
+    def wait_for_value(self, read: Callable[[], object], expected: object, pause_s: float = 0.1) -> None:
+        """Wait until `read` returns `expected`. A failure shows what it returned last."""
+        last = None
+
+        def reached() -> bool:
+            nonlocal last
+            return (last := read()) == expected
+
+        try:
+            self.wait_for(reached, pause_s=pause_s)
+        except TimeoutError as error:
+            raise AssertionError(f"expected {expected!r}, but the last value was {last!r}") from error
+
     @cached_property
     def store(self) -> Store:
         return Store(StateSettings.model_validate({"redis": self.redis, "name": self.name}))
@@ -222,11 +242,18 @@ class Installation:
 
     def size(self, topic: str) -> int:
         """Return how many offsets the topic has given out."""
-        if topic not in self._ends:
+        if not self._ends.get(topic):
             self._ends[topic] = {
                 TopicPartition(topic, p): OffsetSpec.latest() for p in self.partitions(topic)
             }
         return sum(end.result().offset for end in self.admin.list_offsets(self._ends[topic]).values())
+
+    def lag(self) -> int:
+        """Return how many offsets of the click and events topics the workers have not committed."""
+        topics = self.clicks, self.events
+        request = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.name)])
+        committed = request[self.name].result().topic_partitions
+        return sum(map(self.size, topics)) - sum(at.offset for at in committed if at.topic in topics)
 
     def delete_records(self, topic: str, ends: Mapping[int, int] | None = None) -> None:
         """Delete up to each partition's end, or all. librdkafka 2.12's own call for this can hang."""

@@ -158,9 +158,9 @@ def test_models_show_the_served_version_and_chances_that_add_up(page, store):
 
 def test_traffic_shows_a_backlog_and_then_its_dead_letters(page, store):
     page.get_by_role("link", name="Traffic").click()
+    store.wait_for_value(store.lag, 0)  # the tile's 0 may be from before the last click
     expect(tile(page, "Lag")).to_have_text("0")
-    store.workers[0].terminate()
-    store.workers[0].wait()
+    store.stop(store.workers[0])
     store.send([b"no JSON"] * 3 + [{"user_id": "u", "item_id": "Rake"}] * 4)
     expect(tile(page, "Lag")).to_have_text("7")
     store.start_worker()

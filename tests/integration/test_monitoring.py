@@ -14,7 +14,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka import TopicPartition as Offset
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.rig import Installation, call, fetch, probe
+from benchmarks.rig import Installation, call, probe
 from inference.versions import ModelStore
 from nextclick.stack.server import free_ports
 from streams.transport import group
@@ -34,7 +34,7 @@ class Site(Installation):
         self.ports = dict(zip(("worker", "serve", "archive", "train"), free_ports(4), strict=True))
 
     def scrape(self, command):
-        return list(text_string_to_metric_families(fetch(self.ports[command], "/metrics")[1]))
+        return list(text_string_to_metric_families(call(self.ports[command], "GET", "/metrics").text))
 
     def values(self, name, command="worker"):
         """Return a metric's samples, by the value of their one label."""
@@ -50,8 +50,26 @@ class Site(Installation):
         self.send([{"user_id": "ann", "item_id": item_id, **more}])
         self.wait_for(lambda: sum(self.values("nextclick_events_total").values()) > before)
 
-    def wait_until_caught_up(self):
-        self.wait_for(lambda: self.values("nextclick_lag_records") == {self.clicks: 0, self.events: 0})
+    def commit_clicks(self, offset):
+        """Set the group's offset. Return whether Kafka took it: a new broker's coordinator may be loading."""
+        offsets = ConsumerGroupTopicPartitions(self.name, [Offset(self.clicks, 0, offset)])
+        (at,) = self.admin.alter_consumer_group_offsets([offsets])[self.name].result().topic_partitions
+        return at.error is None
+
+    def wait_for_values(self, name, expected):
+        """For a gauge that is sampled in the background, and so shows a moment of the last few seconds."""
+        self.wait_for_value(lambda: self.values(name), expected)
+
+    def status(self, *flags, away=None):
+        """Run `status` until every server but the one that is `away` has answered in time."""
+        runs = []
+
+        def answered():
+            runs.append(self.run("status", *flags, check=False))
+            return not [name for name in {"Kafka", "Redis"} - {away} if name in runs[-1].stderr]
+
+        self.wait_for(answered)
+        return runs[-1]
 
 
 @pytest.fixture(scope="module")
@@ -63,8 +81,7 @@ def site(servers, shop, tmp_path_factory):
         site.version = ModelStore(str(folder / "models")).current()
         site.create_topic(site.clicks, 1)
         site.send([b"{}"] * 9)
-        group_offsets = ConsumerGroupTopicPartitions(site.name, [Offset(site.clicks, 0, 2)])
-        site.admin.alter_consumer_group_offsets([group_offsets])[site.name].result()
+        site.wait_for(lambda: site.commit_clicks(2))
         site.delete_records(site.clicks, {0: 9})
 
         site.start_worker("--port", site.ports["worker"])
@@ -80,7 +97,8 @@ def site(servers, shop, tmp_path_factory):
         site.send([b"{not json", b"nor this", {"item_id": "Tamper"}])
         site.wait_for(lambda: site.values("nextclick_events_total")["rejected"] == 3)
         site.wait_for(lambda: site.value("nextclick_open_sessions") == 1)
-        site.wait_until_caught_up()
+        site.wait_for_value(site.lag, 0)
+        site.wait_for_values("nextclick_lag_records", {site.clicks: 0, site.events: 0})
         yield site
 
 
@@ -161,16 +179,17 @@ def test_a_worker_counts_the_traffic(site):
     for name, expected in {"judged": 2, "hits": 1, "reciprocal_ranks": 0.5}.items():
         assert site.values(f"nextclick_live_{name}_total") == {site.version: expected}
     assert site.values("nextclick_lost_offsets_total") == {site.clicks: 7, site.events: 0}
-    assert site.values("nextclick_lag_seconds") == {site.clicks: 0, site.events: 0}
-    assert site.values("nextclick_redis_memory_bytes")["redis"] > 0
+    for name in ("nextclick_lag_records", "nextclick_lag_seconds"):
+        site.wait_for_values(name, {site.clicks: 0, site.events: 0})
+    site.wait_for(lambda: site.values("nextclick_redis_memory_bytes").get("redis"))
 
 
 def test_status_shows_the_same(site):
-    status = json.loads(site.run("status", "--json").stdout)
+    status = json.loads(site.status("--json").stdout)
     assert [worker["partitions"] for worker in status["kafka"]["workers"]] == [
         {site.clicks: [0], site.events: [0]}
     ]
-    assert status["kafka"]["lag_records"] == site.values("nextclick_lag_records")
+    assert status["kafka"]["lag_records"] == {site.clicks: 0, site.events: 0}
     assert status["redis"]["outcomes"] == site.values("nextclick_events_total")
     assert status["redis"]["rejected"] == {"bad_json": 2, "no_user": 1}
     assert status["redis"]["live_scores"] == {site.version: {"judged": 2, "hit_rate": 0.5, "mrr": 0.25}}
@@ -180,7 +199,7 @@ def test_status_shows_the_same(site):
 
 
 def test_status_shows_the_rest_when_kafka_is_away(site):
-    done = site.run("status", "--kafka", f"127.0.0.1:{free_ports(1)[0]}", check=False)
+    done = site.status("--kafka", f"127.0.0.1:{free_ports(1)[0]}", away="Kafka")
     assert (done.returncode, "no Kafka answers" in done.stderr) == (1, True)
     for words in ("3 accepted", "2 bad_json", "1 open sessions", site.version, "50.0% of 2 next clicks"):
         assert words in done.stdout
@@ -188,7 +207,7 @@ def test_status_shows_the_rest_when_kafka_is_away(site):
 
 def test_status_shows_the_rest_when_redis_is_away_and_creates_nothing(site):
     unused, away = f"{site.name}-unused", f"redis://:secret@127.0.0.1:{free_ports(1)[0]}"
-    done = site.run("status", "--redis", away, "--name", unused, "--models", unused, check=False)
+    done = site.status("--redis", away, "--name", unused, "--models", unused, away="Redis")
     assert (done.returncode, "Redis at" in done.stderr, "secret" in done.stderr) == (1, True, False)
     assert re.search("workers +none", done.stdout)
     assert f"7 records of {site.clicks}" in done.stdout
@@ -204,25 +223,38 @@ def test_workers_and_servers_tell_of_their_model_and_catalogue(site):
     assert call(site.ports["serve"], "PUT", "/v1/catalog", json.dumps(items).encode()).status == 202
     site.wait_for(lambda: both("nextclick_catalog_items") == [{"": 1}] * 2)
     assert both("nextclick_model_failing") == [{"": 0}] * 2
-    (site.folder / "models/CURRENT").write_text("20270101T000000-dead")
+    store = ModelStore(str(site.folder / "models"))
+    store.make_current("20270101T000000-dead")
     site.wait_for(lambda: both("nextclick_model_failing") == [{"": 1}] * 2)
     assert both("nextclick_model_info") == [{site.version: 1}] * 2
     assert all(failures[""] > 0 for failures in both("nextclick_model_load_failures_total"))
     assert all(0 < age[""] < 86400 for age in both("nextclick_model_age_seconds"))
-    (site.folder / "models/CURRENT").write_text(site.version)
+    store.make_current(site.version)
 
 
-def test_lag_rises_while_a_worker_is_stalled_and_nothing_uncommitted_counts(site):
+@pytest.fixture
+def own_site(servers, tmp_path):
+    """One worker, for a test whose clicks would change the figures that the others check."""
+    with Site(servers.kafka, servers.redis, tmp_path, partitions=1) as site:
+        site.start_worker("--port", site.ports["worker"])
+        site.wait_for(lambda: probe(site.ports["worker"], "/readyz") == 200)
+        yield site
+
+
+def test_lag_rises_while_a_worker_is_stalled_and_nothing_uncommitted_counts(own_site):
+    site = own_site
+    site.click("Tamper")
+    site.wait_for_values("nextclick_open_sessions", {"": 1})
     server, ledger = redis.Redis.from_url(site.redis), f"{site.name}:{{0}}:ledger"
-    server.rename(ledger, f"{ledger}-aside")
-    server.set(ledger, "no hash, so that each command on it fails")
+    server.pipeline().rename(ledger, f"{ledger}-aside").set(ledger, "no hash, so commands fail").execute()
     site.wait_for(lambda: site.values("nextclick_faults_total")["redis"] > 0)
     site.send([{"user_id": "bob", "item_id": "Tarp"}])
     site.wait_for(lambda: sum(site.values("nextclick_lag_seconds").values()) > 0)
-    assert sum(site.values("nextclick_lag_records").values()) > 0
-    assert (site.value("nextclick_lists_total"), site.value("nextclick_open_sessions")) == (3, None)
+    site.wait_for(lambda: sum(site.values("nextclick_lag_records").values()) > 0)
+    site.wait_for_values("nextclick_open_sessions", {})
+    assert site.value("nextclick_lists_total") == 1
     server.rename(f"{ledger}-aside", ledger)
-    site.wait_for(lambda: site.value("nextclick_lists_total") == 4)
+    site.wait_for(lambda: site.value("nextclick_lists_total") == 2)
 
 
 def test_a_backlog_is_as_old_as_its_oldest_sighting(monkeypatch):

@@ -3,7 +3,6 @@ import json
 import pyarrow.parquet as pq
 import pytest
 from aiokafka.partitioner import DefaultPartitioner
-from confluent_kafka import OFFSET_END, TopicPartition
 
 from benchmarks import naive
 from benchmarks.rig import metric, probe
@@ -68,12 +67,12 @@ def test_a_kill_mid_stream_loses_nothing_and_applies_nothing_twice(site):
     site.settings["fetch_bytes"] = 8192
     site.create_topic(site.clicks, 5)
     clicks = awkward_clicks(40_000, visitors=800, seed=2)
-    site.send(clicks, batch_num_messages=50)
+    site.send(clicks[:-5000], batch_num_messages=50)
     worker = site.start_worker()
     site.wait_for(lambda: site.counts()["accepted"] > 8000)
     worker.kill()
     worker.wait()
-    assert site.counts()["accepted"] < len(clicks)
+    site.send(clicks[-5000:], batch_num_messages=50)
     site.start_worker()
     site.wait_for(lambda: site.counts()["accepted"] >= len(clicks))
 
@@ -90,6 +89,7 @@ def test_idle_sessions_close_and_a_late_event_joins_them(site):
         return {"user_id": "ann", "item_id": item, "timestamp": START_MS + ms}
 
     site.settings["session_gap"] = "2s"
+    site.create_topic(site.clicks, 1)  # so that they arrive in the order drawn
     site.start_worker()
     site.wait_for(site.store.layout)
     site.send([click(0, "a"), click(3000, "c")])
@@ -150,9 +150,8 @@ def test_a_running_worker_picks_up_each_new_version_and_stops_promptly(site, sho
 def test_workers_share_live_signals_and_a_later_one_restores_them(site):
     def shown_to_strangers(prefix):
         """Strangers fall in every partition, so every worker answers some."""
-        before = site.counts()["accepted"]
         site.send([{"user_id": f"{prefix}{n}", "item_id": f"own-{prefix}{n}"} for n in range(40)])
-        site.wait_for(lambda: site.counts()["accepted"] == before + 40)
+        site.wait_for_value(lambda: site.counts()["accepted"], site.size(site.clicks))
         answers = [answer for user, answer in newest_lists(site).items() if user.startswith(prefix)]
         return {tuple(item["item_id"] for item in answer["items"]) for answer in answers}
 
@@ -165,16 +164,14 @@ def test_workers_share_live_signals_and_a_later_one_restores_them(site):
     site.wait_for(lambda: all(probe(port, "/readyz") == 200 for port in ports))
     site.send([{"user_id": user, "item_id": "just-in"} for user in ("ann", "bob")])
     site.wait_for(lambda: [metric(port, "nextclick_touches_total") for port in ports] == [2, 2])
-    taken = snapshots()
-    site.send([{"user_id": "cy", "item_id": "to have something new to save"}])
-    site.wait_for(lambda: snapshots() > taken)
+    for _ in range(2):  # the first may have been begun before those clicks were counted
+        taken = snapshots()
+        site.send([{"user_id": "cy", "item_id": f"something new to save after {taken}"}])
+        site.wait_for(lambda: snapshots() > taken)  # noqa: B023
     assert shown_to_strangers("first") == {("just-in",)}
 
-    site.wait_for(lambda: [metric(port, "nextclick_touches_total") for port in ports] == [43, 43])
-    for worker in workers:
-        worker.terminate()
-        worker.wait()
-    signals = TopicPartition(f"{site.name}-signals", 0, OFFSET_END)
-    site.admin.delete_records([signals])[signals].result()
+    site.wait_for(lambda: [metric(port, "nextclick_touches_total") for port in ports] == [44, 44])
+    site.stop(*workers)
+    site.delete_records(f"{site.name}-signals")
     site.start_worker()
     assert shown_to_strangers("second") == {("just-in",)}

@@ -1,11 +1,9 @@
 """What a worker will not start on, and how it says so."""
 
-import time
-
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
-from benchmarks.rig import probe
+from benchmarks.rig import call, metric, probe
 from benchmarks.traffic import awkward_clicks
 from nextclick.stack.redis import redis_node
 from nextclick.stack.server import LOOPBACK, free_ports
@@ -59,7 +57,14 @@ def test_a_worker_whose_lists_are_refused_is_never_ready_until_they_are_taken(si
     site.send(awkward_clicks(2000, visitors=50, seed=1))
     site.start_worker("--port", port)
     site.wait_for(lambda: f"while writing to {site.lists}" in site.log())
-    assert {time.sleep(0.05) or probe(port, "/readyz") for _ in range(60)} == {503}
+    statuses, faults = set(), metric(port, "nextclick_faults_total")
+
+    def has_tried_again_thrice():
+        statuses.add(call(port, "GET", "/readyz").status)
+        return metric(port, "nextclick_faults_total") >= faults + 3
+
+    site.wait_for(has_tried_again_thrice)
+    assert statuses == {503}
 
     roomier = ConfigEntry("max.message.bytes", "20000", incremental_operation=AlterConfigOpType.SET)
     site.admin.incremental_alter_configs([ConfigResource("topic", site.lists, incremental_configs=[roomier])])

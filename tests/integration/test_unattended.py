@@ -5,7 +5,7 @@ import threading
 import time
 from contextlib import contextmanager
 
-from benchmarks.rig import call, metric
+from benchmarks.rig import call, fetch, metric
 from benchmarks.traffic import START_MS
 from inference.versions import TENSORS, ModelStore
 from nextclick.archive.span import Span
@@ -49,12 +49,13 @@ def test_from_clicks_alone_models_appear_and_go_live_through_crashes(site, bucke
     site.send(clicks[2000:7000])
     archiver.kill()
     site.send(clicks[7000:])
+    site.wait_for(lambda: site.counts()["accepted"] == len(clicks))
     site.start("archive", "--port", archiver_port)
     site.wait_for(lambda: archived(site) == as_rows(clicks), pause_s=0.3)
     site.wait_for(lambda: metric(trainer_port, "nextclick_training_runs_total") == 2, pause_s=0.3)
     second = store.manifest(store.current())
     assert (second.provenance.warm_from, second.verdict.split(":")[0]) == (first, f"not worse than {first}")
-    assert metric(archiver_port, "nextclick_archive_lag_records") == 0
+    site.wait_for(lambda: "\nnextclick_archive_lag_records 0.0" in fetch(archiver_port, "/metrics")[1])
 
     site.run("forget", erased := clicks[0]["user_id"])
     others = as_rows(click for click in clicks if click["user_id"] != erased)

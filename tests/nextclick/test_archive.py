@@ -25,7 +25,6 @@ from streams.packing import Source, packed_by_visitor
 from streams.storage import Storage, StorageError
 
 DAY_MS = 86_400_000
-NOW_MS = time.time_ns() // 1_000_000
 STREAM = Stream("ab12", 0, 0)
 CONTENT = ["user_id", "item_id", "event_type", "timestamp", "event_id", "query"]
 
@@ -41,10 +40,11 @@ class Topic(list):
 
     def take(self, clicks, source_offset, days_ago=0):
         values = [json.dumps(click).encode() for click in clicks]
-        batch = ClickDecoder(ClickSettings()).decode(values, [NOW_MS] * len(values), NOW_MS)
+        now_ms = time.time_ns() // 1_000_000  # not taken at import: midnight may have passed since
+        batch = ClickDecoder(ClickSettings()).decode(values, [now_ms] * len(values), now_ms)
         offsets, sources = np.arange(len(values)) + source_offset, np.zeros(len(values), np.int32)
         (value,) = packed_by_visitor(batch, offsets, sources, [Source("clicks", "c", 0)], 1)[0]
-        self.append(Record(len(self), NOW_MS - days_ago * DAY_MS, value))
+        self.append(Record(len(self), now_ms - days_ago * DAY_MS, value))
 
     def take_numbered(self, first, end, days_ago=0):
         clicks = [{"user_id": f"u{n % 3}", "item_id": n, "timestamp": 10**12 + n} for n in range(first, end)]

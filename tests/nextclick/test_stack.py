@@ -11,6 +11,7 @@ import pytest
 from confluent_kafka import Consumer, Producer
 from redis import Redis
 
+from benchmarks.rig import PATIENCE_S
 from nextclick.stack import local_stack
 from streams.errors import NextclickError
 
@@ -75,7 +76,7 @@ def test_stack_listens_on_loopback_reports_a_death_and_leaves_nothing():
     assert signal.getsignal(signal.SIGTERM) is handler
 
 
-@pytest.mark.parametrize(("number", "grace_s"), [(signal.SIGTERM, 0), (signal.SIGKILL, 10)])
+@pytest.mark.parametrize(("number", "grace_s"), [(signal.SIGTERM, 0), (signal.SIGKILL, PATIENCE_S)])
 def test_nothing_outlives_a_signalled_owner(tmp_path, number, grace_s):
     command = [sys.executable, "-c", STACK_OWNER]
     env = os.environ | {"TMPDIR": str(tmp_path)}

@@ -38,6 +38,13 @@ def totals(site):
     return {name: found[name] for name in names}
 
 
+def answer_with_redis(site, port, path):
+    """Ask again if the server found Redis too slow, as it may on a busy machine."""
+    answer = {}
+    site.wait_for(lambda: answer.update(call(port, "GET", path).json()) or not answer["degraded"])
+    return answer
+
+
 def signals(site, items):
     """Ask a server that has no model, so that its lists come from the live signals alone."""
     (port,) = free_ports(1)
@@ -47,7 +54,7 @@ def signals(site, items):
     found = {
         "touches": metric(port, "nextclick_touches_total"),
         "catalog_items": metric(port, "nextclick_catalog_items"),
-        "lists": {path: scored(call(port, "GET", path).json()) for path in paths},
+        "lists": {path: scored(answer_with_redis(site, port, path)) for path in paths},
     }
     site.stop(server)
     return found

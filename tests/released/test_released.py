@@ -4,7 +4,6 @@ import gzip
 import json
 import shutil
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -52,6 +51,11 @@ def known_part(found, expected):
     return {name: found.get(name) for name in expected} if found and expected else found
 
 
+def relative(scores):
+    """Scores are shares of all candidates, and those vary with the order in which a catalogue is read."""
+    return {item: score / max(scores.values()) for item, score in scores.items()}
+
+
 def assert_same_lists(found, expected):
     assert found == [pytest.approx(scores, rel=1e-3, abs=1e-5) for scores in expected]
 
@@ -62,19 +66,13 @@ def assert_same_visitors(site, expected):
         assert known_part(found and found | {"user_id": user}, features) == features
 
 
-def assert_becomes(site, read, expected):
-    with suppress(TimeoutError):  # the assertion shows more
-        site.wait_for(lambda: read() == expected, pause_s=0.2)
-    assert read() == expected, site.log()
-
-
 def assert_backlog_ends_as_under_the_release(site, expected):
     answered, after = site.read(site.lists), expected["after"]
     site.start("archive")
     site.start_worker()
-    assert_becomes(site, lambda: site.counts().total(), sum(after["counts"].values()))
-    assert_becomes(site, lambda: readings.sessions(site), after["sessions"])
-    assert_becomes(site, site.archived, after["archive"])
+    site.wait_for_value(lambda: site.counts().total(), sum(after["counts"].values()))
+    site.wait_for_value(lambda: readings.sessions(site), after["sessions"])
+    site.wait_for_value(site.archived, after["archive"])
     assert_same_visitors(site, after["visitors"])
 
     lists = site.read(site.lists)
@@ -109,7 +107,7 @@ def test_an_installation_goes_on_where_the_release_stopped(site, sample, restore
     )
 
     signals, released = readings.signals(site, expected["items"]), expected["signals"]
-    assert_same_lists([*signals.pop("lists").values()], released.pop("lists").values())
+    assert_same_lists(*([*map(relative, each.pop("lists").values())] for each in (signals, released)))
     assert signals == released
 
     assert_backlog_ends_as_under_the_release(site, expected)
@@ -124,5 +122,5 @@ def test_redis_and_the_archive_are_rebuilt_from_the_topics(site, restore, expect
     assert site.size(site.dead_letters) == letters
 
     site.send({"user_id": user, "item_id": "Lantern"} for user in expected["erased"])
-    assert_becomes(site, lambda: all(map(site.visitor, expected["erased"])), True)
+    site.wait_for(lambda: all(map(site.visitor, expected["erased"])))
     assert [site.visitor(user)["recent_items"] for user in expected["erased"]] == [["Lantern"]] * 2
