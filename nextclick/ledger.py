@@ -18,6 +18,7 @@ from streams.storage import Storage, StorageError
 from streams.transport.cluster import Cluster
 from streams.transport.outbox import Outbox
 from streams.transport.scan import scanning
+from streams.transport.work import PASSING_FAULTS
 
 log = logging.getLogger("nextclick")
 
@@ -33,6 +34,11 @@ def models_copy(settings: Settings, identity: Identity | None) -> ErasureCopy:
 
 def headers_of(identity: Identity) -> list[tuple[str, bytes]]:
     return [(IDENTITY_HEADER, msgspec.json.encode(msgspec.structs.replace(identity, kafka=())))]
+
+
+def passing_cause(error: Exception) -> Exception | None:
+    """Return the fault behind a failed scan of a topic, if it is one to wait out."""
+    return error.__cause__ if isinstance(error.__cause__, PASSING_FAULTS) else None
 
 
 def _entries_in(records: Sequence[ConsumerRecord]) -> Entries:
@@ -136,4 +142,4 @@ class Ledger:
             try:
                 await self.sync()
             except Exception as error:
-                await report(error)
+                await report(passing_cause(error) or error)

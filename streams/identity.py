@@ -66,9 +66,11 @@ class Ownership:
             raise NextclickError(f"{self._place} is damaged ({error}); delete it") from error
 
     def check(self, user: Identity) -> Identity | None:
-        """Return the owner, or refuse a user of another prefix. The owner's name will do for no prefix."""
-        owner = self.owner()
-        if owner and owner.prefix != user.prefix and (user.prefix or user.name != owner.name):
+        """Return the owner, or refuse a user of another prefix."""
+        if not (owner := self.owner()):
+            return None
+        by_name_alone = owner.name == user.name and not (owner.prefix and user.prefix)
+        if owner.prefix != user.prefix and not by_name_alone:
             raise NextclickError(
                 f"{self._storage.location} belongs to the installation with the prefix {owner.prefix!r}, "
                 f"not {user.prefix!r}; set that prefix, give this one its own {self._storage.flag}, "
@@ -79,7 +81,7 @@ class Ownership:
     def claim(self, user: Identity) -> None:
         """Check the owner, and record `user` unless the folder is read-only."""
         owner = self.check(user)
-        if owner is None or (user.kafka and owner.prefix == user.prefix and owner != user):
+        if owner is None or (user.kafka and owner != user and (user.prefix or not owner.prefix)):
             with suppress(StorageError):
                 self._storage.write(self._file, msgspec.json.encode(_Owner(OWNER_FORMAT, user)) + b"\n")
             self.check(user)  # another may have claimed it at the same time

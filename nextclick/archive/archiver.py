@@ -13,10 +13,11 @@ from nextclick.archive.files import Archive, Stream
 from nextclick.archive.tail import Tail
 from nextclick.archive.upkeep import Upkeep
 from nextclick.former_names import former_archives
-from nextclick.ledger import Ledger
+from nextclick.ledger import Ledger, passing_cause
 from nextclick.service import run_service
 from nextclick.settings import Settings
 from streams.erasures import Erasures
+from streams.errors import NextclickError
 from streams.identity import Identity
 from streams.storage import StorageError
 from streams.transport.cluster import Cluster, Topic, client_options, consuming
@@ -69,6 +70,10 @@ class Archiver:
                     log.warning("another archiver is at work on %s; one is enough", self._settings.archive)
                 except (StorageError, *PASSING_FAULTS) as error:
                     self._held_up(describe_fault(error))
+                except NextclickError as error:
+                    if not (cause := passing_cause(error)):
+                        raise
+                    self._held_up(describe_fault(cause))
                 await asyncio.sleep(_RETRY_S)
 
     async def _resume(self, consumer: AIOKafkaConsumer, topic: Topic) -> dict[TopicPartition, Tail]:

@@ -51,6 +51,13 @@ def test_a_model_store_serves_one_prefix_under_any_name(trained_site, capsys, mo
     assert main(["models", "promote", version, "--prefix", "a."]) == main(["models", "promote", version]) == 0
 
 
+def test_a_command_given_the_name_alone_acts_for_that_installation(tmp_path):
+    ownership, kafka = ModelStore(str(tmp_path)).ownership, ("kafka:9092",)
+    for prefix in ("", "a.", ""):
+        ownership.claim(Identity(prefix, "a.nextclick", (), kafka))
+    assert ownership.owner().prefix == "a."
+
+
 def test_an_archive_takes_one_prefix(site):
     site.create_topic(site.events, 1)
     settings = settings_of(site, prefix="b.")
