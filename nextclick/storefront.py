@@ -13,7 +13,7 @@ import pyarrow as pa
 from inference.asks import Ask
 from inference.model import Model
 from nextclick.catalog import send_changes
-from nextclick.erasure import erase
+from nextclick.erasure import record_erasure
 from nextclick.metrics import ServingMetrics
 from nextclick.readings import Readings, UnavailableError
 from nextclick.settings import Settings
@@ -122,9 +122,10 @@ class Storefront:
         await self._write(send_changes(self._settings, self._parts.outbox, changes))
 
     async def forget(self, user_id: str) -> None:
-        self._erasures.read(
-            [await self._write(erase(self._settings, self._parts.outbox, self._parts.events, user_id))]
+        recording = record_erasure(
+            self._settings, self.cluster, self._parts.outbox, self._parts.events, user_id
         )
+        self._erasures.read([await self._write(recording)])
         with suppress(UnavailableError):  # then a worker removes it
             await asyncio.to_thread(self._admin_readings.delete, user_id)
 

@@ -22,7 +22,6 @@ from streams.packing import (
     first_deliveries,
     unpack,
 )
-from streams.texts import keys_of, texts_of
 from streams.views import Views
 
 log = logging.getLogger("nextclick")
@@ -92,11 +91,12 @@ def gather(
     keep = first_deliveries(batch, part, source, list(numbers), [marks for _, marks in parts])
     kinds = batch["kind"].to_numpy()
     if len(orders := np.flatnonzero(kinds == Kind.ERASURE)):  # the ledger's own record may not be here yet
-        keys = keys_of(texts_of(batch["user_id"].take(orders))).tolist()
-        erasures.add(dict(zip(keys, batch["timestamp"].take(orders).to_pylist(), strict=True)))
+        erasures.read_orders(batch.take(orders))
     if len(erasures):
-        void = batch["timestamp"].to_numpy() <= erasures.cutoffs_of(batch["user_id"])
-        kinds = np.where(void & (kinds < Kind.IGNORED), Kind.IGNORED, kinds)
+        sources, offsets = list(numbers), batch["record"].to_numpy()
+        times_ms = batch["timestamp"].to_numpy()
+        void = erasures.covers(batch, times_ms, lambda row: (sources[source[row]], offsets[row]))
+        kinds = np.where(void, Kind.IGNORED, kinds)
     if len(notable := np.flatnonzero(keep & (kinds != Kind.CLICK) & (kinds < Kind.TICK))):
         types = batch["event_type"].take(notable).to_pylist()
         for number, kind, reason in zip(part[notable].tolist(), kinds[notable].tolist(), types, strict=True):
