@@ -80,7 +80,9 @@ class DeadLetters:
         resent = remaining = 0
         async for partition, letters in self.waiting():
             again = [letter._replace(attempt=letter.attempt + 1) for letter in letters.values()]
-            batch = erasures.ignore_early(self.decode(again), [letter.timestamp for letter in again])
+            origins = [(Source(letter.topic, "", letter.partition), letter.offset) for letter in again]
+            times_ms = [letter.timestamp for letter in again]
+            batch = erasures.ignore_early(self.decode(again), times_ms, origins.__getitem__)
             readable = batch.filter(batch["kind"].to_numpy() != Kind.REJECTED)
             offsets, source = (
                 np.array(list(letters), np.int64),
