@@ -1,6 +1,7 @@
 """Inject faults into a stream of known events, and audit state, lists, sessions and outcomes.
 
-Three set-ups share the injections: one broker and one Redis, a Redis Cluster of three, and three brokers.
+Five set-ups share the injections: one broker and one Redis, a Redis Cluster of three, three brokers, and a
+Redis with a replica, behind one address or a Sentinel.
 A recovery runs from the end of a fault's cause until every record sent has its outcome in Redis.
 """
 
@@ -10,22 +11,24 @@ import random
 import statistics
 import sys
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks import injections
-from benchmarks.harness import harness
+from benchmarks.harness import Harness, harness
+from benchmarks.kafka_injections import ON_KAFKA
+from benchmarks.servers import Failover
 
-_SET_UPS = (  # brokers, Redis nodes, share of the injections, faults
-    (
-        1,
-        1,
-        0.7,
-        (*injections.ON_WORKERS, *injections.ON_REDIS, *injections.ON_TOPICS, injections.broker_restart),
-    ),
-    (1, 3, 0.25, (*injections.ON_WORKERS, *injections.ON_REDIS)),
+_ON_ONE_BROKER = (*injections.ON_TOPICS, injections.broker_restart, *ON_KAFKA)
+_SET_UPS: tuple[tuple[int, int | Failover, float, tuple[Callable[[Harness], None], ...]], ...] = (
+    # brokers, Redis nodes, share of the injections, faults
+    (1, 1, 0.66, (*injections.ON_WORKERS, *injections.ON_REDIS, *_ON_ONE_BROKER)),
+    (1, 3, 0.2, (*injections.ON_WORKERS, *injections.ON_REDIS)),
     (3, 1, 0.05, (injections.broker_loss,)),
+    (1, "address", 0.05, (injections.redis_failover,)),
+    (1, "sentinel", 0.04, (injections.sentinel_failover,)),
 )
 
 

@@ -12,7 +12,7 @@ from redis.exceptions import RedisClusterException, RedisError
 
 from benchmarks.ledger import IGNORED_TYPE, Findings, Ledger
 from benchmarks.rig import Installation, metric, probe
-from benchmarks.servers import Servers, running
+from benchmarks.servers import Failover, Servers, running, running_with_pair
 from nextclick.stack.server import free_ports
 
 BURST, BURST_S, PROBE = 3000, 1.0, 200
@@ -68,13 +68,19 @@ class Harness:
             sending = pool.submit(self.ledger.send, BURST, BURST_S)
             time.sleep(self.random.uniform(0.1, BURST_S))
             yield
-            self._over_at = time.monotonic()
+            self.note_cause_over()
             sending.result()
+
+    def note_cause_over(self) -> None:
+        """Start the time of the recovery."""
+        self._over_at = time.monotonic()
 
     def inject(self, fault: Callable[["Harness"], None]) -> float:
         """Return the seconds that recovery took."""
         self.fill_up()
         self._over_at = 0.0
+        # librdkafka keeps a deleted topic's epochs, and never finds the coordinator after a broker's restart.
+        vars(self.site).pop("admin", None)
         fault(self)
         over_at = self._over_at or time.monotonic()
         self.ledger.send(PROBE)  # reaches every partition, so all must be served again
@@ -96,10 +102,12 @@ class Harness:
 
 
 @contextmanager
-def harness(folder: Path, seed: int, brokers: int = 1, redises: int = 1) -> Iterator[Harness]:
+def harness(folder: Path, seed: int, brokers: int = 1, redises: int | Failover = 1) -> Iterator[Harness]:
     settings = {"partitions": 4, "ignore_events": IGNORED_TYPE, "snapshot_every": "7s"}
     with (
-        running(brokers, redises) as servers,
+        (
+            running(brokers, redises) if isinstance(redises, int) else running_with_pair(brokers, redises)
+        ) as servers,
         Installation(servers.kafka, servers.redis, folder, **settings) as site,
     ):
         site.create_topic(site.clicks, 3, brokers)

@@ -15,7 +15,7 @@ from benchmarks.servers import redis_client
 from nextclick.stack.server import Server
 
 
-def _crash(server: Server, down_s: float = 0, meanwhile: Callable[[], object] = lambda: None) -> None:
+def crash(server: Server, down_s: float = 0, meanwhile: Callable[[], object] = lambda: None) -> None:
     server.process.kill()
     server.process.wait()
     meanwhile()
@@ -55,7 +55,7 @@ def freeze(h: Harness) -> None:
 
 def broker_restart(h: Harness) -> None:
     with h.mid_stream():
-        _crash(h.servers.brokers[0], h.random.uniform(0, 3))
+        crash(h.servers.brokers[0], h.random.uniform(0, 3))
 
 
 def broker_loss(h: Harness) -> None:
@@ -80,14 +80,14 @@ def redis_older(h: Harness) -> None:
     with h.mid_stream():
         redis_client(server).save()
     with h.mid_stream():
-        _crash(server)
+        crash(server)
 
 
 def redis_empty(h: Harness) -> None:
     server = h.random.choice(h.servers.redises)
     snapshot = Path(redis_client(server).config_get("dir")["dir"], "dump.rdb")
     with h.mid_stream():
-        _crash(server, meanwhile=lambda: snapshot.unlink(missing_ok=True))
+        crash(server, meanwhile=lambda: snapshot.unlink(missing_ok=True))
 
 
 def redis_full(h: Harness) -> None:
@@ -111,6 +111,21 @@ def redis_unreachable(h: Harness) -> None:
             server.process.send_signal(signal.SIGCONT)
 
 
+def redis_failover(h: Harness) -> None:
+    """The replica takes over the address. The old primary keeps its connections, and is read-only."""
+    assert h.servers.pair
+    h.servers.pair.wait_for_replica()
+    with h.mid_stream():
+        h.servers.pair.fail_over()
+
+
+def sentinel_failover(h: Harness) -> None:
+    assert h.servers.pair
+    h.servers.pair.wait_for_replica()
+    with h.mid_stream():
+        h.servers.pair.fail_over_by_sentinel()
+
+
 def aborted_transactions(h: Harness) -> None:
     producer = h.site.producer(transactional_id=h.site.name)
     producer.init_transactions(60)
@@ -128,7 +143,7 @@ def topic_recreated(h: Harness) -> None:
     """Its offsets start again. New visitors use them, so that the audit can tell their lists apart."""
     site = h.site
     site.admin.delete_topics([site.clicks])[site.clicks].result()
-    with suppress(KafkaException):  # a worker's request may have had the broker create it already
+    with suppress(KafkaException):  # a worker may have created it already
         site.create_topic(site.clicks, 3, len(h.servers.brokers))
     h.ledger.turn_visitors_over()
     h.ledger.send(BURST)
@@ -162,8 +177,6 @@ def records_expired(h: Harness) -> None:
 
 
 def _forget_group(h: Harness) -> None:
-    vars(h.site).pop("admin", None)  # librdkafka never finds the coordinator again after a broker's restart
-
     def deleted() -> bool:  # not while a killed worker still counts as a member
         if error := h.site.admin.delete_consumer_groups([h.site.name])[h.site.name].exception():
             print(f"waiting to delete the group: {error}", file=sys.stderr)

@@ -39,6 +39,11 @@ class Findings(NamedTuple):
     wrong_outcomes: int
     wrong_sessions: int  # visitors whose closed sessions differ
     wrong_touches: int  # missing from a worker's live signals, or counted twice there
+    # These are noted by the injections that provoke them.
+    repeated_letters: int = 0  # for clicks whose offsets were committed
+    deleted_in_lists: int = 0
+    blocked_records: int = 0  # with no outcome while the message limits were low
+    uncompacted_topics: int = 0
 
 
 class Ledger:
@@ -46,6 +51,7 @@ class Ledger:
         self.sent: list[Sent] = []
         self.expired: list[Sent] = []  # deleted before a worker could read them
         self.repeated_lists = 0
+        self.noted: Counter[str] = Counter()  # findings of injections
         self._site = site
         self._random = random.Random(seed)
         self._bursts = 0
@@ -171,4 +177,5 @@ class Ledger:
             wrong_outcomes=sum(map(abs, outcomes.values())) + len(unlettered),
             wrong_sessions=self._wrong_sessions(clicks),
             wrong_touches=round(sum(abs(count - self._touches()) for count in touches)),
+            **self.noted,
         )

@@ -1,13 +1,14 @@
-"""Real servers to break: one or three Kafka brokers, and one Redis or a cluster of three."""
+"""Real servers to break: one or three Kafka brokers, and one Redis, a cluster of three or a failover pair."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from time import monotonic, sleep
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from redis import Redis
 
+from benchmarks.failover import Pair, replicated
 from nextclick.stack.kafka import kafka_node, new_cluster_id
 from nextclick.stack.redis import redis_node
 from nextclick.stack.server import LOOPBACK, Server, free_ports
@@ -15,10 +16,14 @@ from nextclick.stack.workspace import Workspace
 
 _SLOTS = 16384
 
+Failover = Literal["address", "sentinel"]  # how the primary of a pair is found
+
 
 class Servers(NamedTuple):
     brokers: list[Server]
     redises: list[Server]
+    pair: Pair | None = None  # in place of `redises`
+    pair_url: str = ""
 
     @property
     def kafka(self) -> str:
@@ -26,7 +31,7 @@ class Servers(NamedTuple):
 
     @property
     def redis(self) -> str:
-        return f"redis://{self.redises[0].address}"
+        return self.pair_url or f"redis://{self.redises[0].address}"
 
 
 def redis_client(server: Server) -> Any:
@@ -51,6 +56,14 @@ def running(brokers: int, redises: int) -> Iterator[Servers]:
         if redises > 1:
             form_cluster(servers.redises, buses[0])
         yield servers
+
+
+@contextmanager
+def running_with_pair(brokers: int, failover: Failover) -> Iterator[Servers]:
+    with running(brokers, 0) as servers, replicated() as pair:
+        yield servers._replace(
+            pair=pair, pair_url=pair.url if failover == "address" else pair.start_sentinel()
+        )
 
 
 def form_cluster(nodes: list[Server], first_bus: int) -> None:
