@@ -41,13 +41,17 @@ class Outbox:
             return
         key_bytes = keys.view(pa.binary()).to_pylist()
         groups = rows_by_partition(partitions_of(texts_of(keys), await self.partitions(topic)))
-        messages = {p: [(key_bytes[row], values[row], []) for row in rows.tolist()] for p, rows in groups}
-        await self.send(topic, messages, shrink)
+        await self.send(
+            topic,
+            {p: [(key_bytes[row], values[row], []) for row in rows.tolist()] for p, rows in groups},
+            shrink,
+        )
 
     async def send_values(self, topic: str, values: Mapping[int, Iterable[bytes]]) -> dict[int, int]:
         """Deliver records of packed events, splitting those that are too large for the topic."""
-        messages = {p: [(None, value, []) for value in own] for p, own in values.items()}
-        return await self.send(topic, messages, _split_events)
+        return await self.send(
+            topic, {p: [(None, value, []) for value in own] for p, own in values.items()}, _split_events
+        )
 
     async def send(
         self, topic: str, messages: Mapping[int, Iterable[Message]], shrink: Shrink | None = None

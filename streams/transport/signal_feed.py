@@ -103,7 +103,7 @@ class SignalFeed:
     async def broadcast(self, touches: Touches, partitions: Ints) -> None:
         """Send a sample of touches that have just been learned, in records that fit the topic."""
         chosen = self._sampler.choose(touches, partitions)
-        while count := np.count_nonzero(chosen):
+        while count := int(chosen.sum()):
             most = min(count, self._touches_per_record)
             groups = (np.cumsum(chosen) - 1) // most
             messages: list[Message] = [
@@ -113,6 +113,7 @@ class SignalFeed:
             ]
             try:
                 await self._outbox.send(self._settings.signals, {0: messages})
+                self._touches_per_record += 1  # the limit may have been raised
                 return
             except MessageSizeTooLargeError:  # those that have landed are known as repeats by their `seq`
                 if most == 1:
