@@ -71,11 +71,6 @@ async def record_erasure(
     return key, value
 
 
-async def erase(settings: Settings, outbox: Outbox, events: Topic, user_id: str) -> tuple[bytes, bytes]:
-    async with Cluster.connect(settings) as cluster:
-        return await record_erasure(settings, cluster, outbox, events, user_id)
-
-
 async def _forget(settings: Settings, user_id: str) -> None:
     async with Cluster.connect(settings) as cluster, aclosing(Outbox(settings)) as outbox:
         # Under a wrong name, new topics would take the erasure and no worker would hear of it.

@@ -7,7 +7,7 @@ Format 2: a record's key is the visitor's key in hex, and its value
 import logging
 import struct
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Annotated, NamedTuple
 
@@ -176,9 +176,6 @@ class Erasures:
             _put(self.cutoffs, size, *_columns(new))
             self.changes += new
 
-    def add(self, times_ms: Mapping[int, int]) -> None:
-        self.merge({visitor: _encode(ms, {}) for visitor, ms in times_ms.items()})
-
     def read(self, entries: Iterable[Record]) -> None:
         """Take in records of the ledger, and pass over those that nextclick did not write."""
         self.merge(parse_entries(entries))
@@ -197,26 +194,24 @@ class Erasures:
     def _values_of(self, user_ids: pa.StringArray) -> list[bytes]:
         return [self._entries[key] for key in keys_of(texts_of(user_ids)).tolist()]
 
-    def covers(self, batch: EventBatch, times_ms: Longs, origin: Origin | None) -> Flags:
+    def covers(self, batch: EventBatch, times_ms: Longs, origin: Origin) -> Flags:
         """Flag the clicks that an erasure covers, by their time or by their offset."""
         cutoffs_ms = self.cutoffs_of(batch["user_id"])
         erased = (cutoffs_ms != NEVER) & (batch["kind"].to_numpy() < Kind.IGNORED)
         void: Flags = erased & (times_ms <= cutoffs_ms)
-        if origin and len(later := np.flatnonzero(erased & ~void)):
+        if len(later := np.flatnonzero(erased & ~void)):
             for row, value in zip(later.tolist(), self._values_of(batch["user_id"].take(later)), strict=True):
                 source, offset = origin(row)
                 void[row] = offset < _end_of(value, source)
         return void
 
-    def ignore_early(
-        self, batch: EventBatch, record_times_ms: Sequence[int], origin: Origin | None = None
-    ) -> EventBatch:
+    def ignore_early(self, batch: EventBatch, record_times_ms: Sequence[int], origin: Origin) -> EventBatch:
         """Blank the clicks that an erasure covers. `origin` takes the batch's `record` numbers."""
         if not len(self):
             return batch
         records = batch["record"].to_numpy()
         times_ms = np.minimum(batch["timestamp"].to_numpy(), np.array(record_times_ms)[records])
-        if not (void := self.covers(batch, times_ms, origin and (lambda row: origin(records[row])))).any():
+        if not (void := self.covers(batch, times_ms, lambda row: origin(records[row]))).any():
             return batch
         places = {name: batch[name] for name in ("record", "index")}
         blank = make_batch(len(batch), kind=np.full(len(batch), Kind.IGNORED, np.uint8), **places)

@@ -1,12 +1,15 @@
 """Erasures hold whatever the clocks say, under a new name, and when their topic is lost."""
 
 import asyncio
+import json
+import time
 from contextlib import aclosing, suppress
 
 import pyarrow as pa
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
+from benchmarks.rig import Installation
 from nextclick.archive.archiver import Archiver
 from nextclick.cli import main
 from nextclick.erasure import read_erasures, read_ledger, record_erasure
@@ -93,6 +96,59 @@ def command(site, monkeypatch, capsys):
         return capsys.readouterr().out
 
     return run
+
+
+def test_an_erasure_holds_against_a_fast_clock_and_under_a_new_name(site, command):
+    def click_an_hour_fast(item, field="user_id"):
+        fast_ms = time.time_ns() // 1_000_000 + HOUR_MS - 60_000  # Kafka refuses more than an hour
+        click = {field: "ann", "item_id": item, "timestamp": fast_ms}
+        produce(site, site.clicks, json.dumps(click), timestamp=fast_ms)
+
+    def archived():
+        return sorted((row[0], row[2]) for row in site.archived())
+
+    worker = site.start_worker()
+    site.wait_for(site.store.layout)
+    click_an_hour_fast("applied")
+    click_an_hour_fast("dead letter", field="who")
+    site.send([{"user_id": "bob", "item_id": "kettle"}, {"user_id": "cy", "item_id": "tent"}])
+    site.wait_for(lambda: handled(site) == 4)
+    site.stop(worker)
+    archive_until(settings_of(site), lambda: len(archived()) == 3)
+    click_an_hour_fast("backlog")
+    click_an_hour_fast("dead letter in the backlog", field="who")
+
+    # It is given the name alone, and another folder.
+    assert command("forget", "ann", clicks_topic="", models="elsewhere") == "erased 'ann'\n"
+    assert "no state was found for 'anm'" in command("forget", "anm")
+    click_an_hour_fast("afterwards")
+
+    with Installation(site.kafka, site.redis, site.folder) as renamed:
+        renamed.settings = site.settings | {"name": renamed.name, "models": site.folder / "new models"}
+        renamed.start_worker()
+        renamed.wait_for(lambda: handled(renamed) == 7)
+        assert "re-sent 2 events" in command(
+            "dead-letters", "--resend", "--field", "user_id=who", name=renamed.name
+        )
+        renamed.wait_for(lambda: handled(renamed) == 9)
+        assert renamed.visitor("ann")["recent_items"] == ["afterwards"]
+        assert [one["user_id"] for one in site.read(site.lists)].count("ann") == 2
+
+        command("forget", "bob", name=renamed.name, models="elsewhere")
+        site.send([{"user_id": "bob", "item_id": "a new history"}])
+        renamed.wait_for(lambda: handled(renamed) == 10)
+        renamed.wait_for(lambda: len(models_copy(settings_of(renamed), None).read()) == 3)
+    kept = [("bob", "a new history"), ("cy", "tent"), ("cy", "tent")]  # one tent under each name
+    archive_until(settings_of(renamed), lambda: [row for row in archived() if row[1] != "afterwards"] == kept)
+
+    for folders in ({"models": site.folder / "none"}, {"archive": site.folder / "none"}):
+        flags = {
+            "name": renamed.name,
+            "models": site.folder / "new models",
+            "archive": site.folder / "archive",
+        }
+        offline = load_settings({name: str(value) for name, value in (flags | folders).items()})
+        assert erased(read_erasures(offline, from_archive=True), "ann", "bob", "cy") == {"ann", "bob"}
 
 
 def test_only_ledgers_with_the_same_prefix_and_clicks_are_inherited(site):

@@ -9,10 +9,12 @@ from nextclick.archive import upkeep, visitor_index
 from nextclick.archive.files import Archive
 from nextclick.former_names import former_archives
 from nextclick.settings import load_settings
+from streams.arrivals import gather
 from streams.erasure_copy import ErasureCopy
-from streams.erasures import Erasures, entry_of, parse_entries
+from streams.erasures import Erasures, entry_of, order_of, parse_entries
 from streams.errors import NextclickError
 from streams.identity import Identity
+from streams.packing import pack
 from streams.storage import Storage
 from tests.nextclick.test_archive import STREAM, Archiver, Topic, items
 
@@ -24,6 +26,14 @@ def counted(monkeypatch, owner, method):
     calls, original = [], getattr(owner, method)
     monkeypatch.setattr(owner, method, lambda *arguments: calls.append(arguments) or original(*arguments))
     return calls
+
+
+def test_clicks_forwarded_after_the_erasure_are_void_up_to_its_offsets():
+    clicks = [{"user_id": "ann", "item_id": n, "timestamp": CUTOFF_MS + 3_600_000} for n in range(4)]
+    (topic := Topic()).take(clicks, 0)
+    (order,) = pack(order_of("ann", CUTOFF_MS, {"clicks/c": {0: 3}, "clicks/deleted": {0: 9}}), [])
+    arrivals = gather([([(0, order), (1, topic[0].value)], {})], Erasures())
+    assert arrivals.batch["item_id"].to_pylist() == ["", "3"]
 
 
 def test_the_archive_keeps_the_clicks_that_follow_an_erasure_at_once(tmp_path):
