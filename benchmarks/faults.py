@@ -19,8 +19,10 @@ from typing import Any
 from benchmarks import injections
 from benchmarks.harness import Harness, harness
 from benchmarks.kafka_injections import ON_KAFKA
+from benchmarks.ledger import Findings
 from benchmarks.servers import Failover
 
+MUST_BE_ZERO = Findings._fields
 _ON_ONE_BROKER = (*injections.ON_TOPICS, injections.broker_restart, *ON_KAFKA)
 _SET_UPS: tuple[tuple[int, int | Failover, float, tuple[Callable[[Harness], None], ...]], ...] = (
     # brokers, Redis nodes, share of the injections, faults

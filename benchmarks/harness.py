@@ -88,10 +88,14 @@ class Harness:
         return time.monotonic() - over_at
 
     def audit(self) -> Findings:
+        def touches() -> list[float]:
+            return [metric(port, "nextclick_touches_total") for port in self.workers.values()]
+
         self.fill_up()
         with suppress(TimeoutError):
             self.site.wait_for(self.ledger.sessions_are_out, 30, pause_s=1)
-        return self.ledger.audit([metric(port, "nextclick_touches_total") for port in self.workers.values()])
+            self.site.wait_for(lambda: len(set(touches())) == 1, 30, pause_s=0.5)  # each reads the other's
+        return self.ledger.audit(touches())
 
     def terminate(self, worker: Worker) -> None:
         started = time.monotonic()
