@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from aiokafka.errors import MessageSizeTooLargeError
 
 from inference.asks import Ask
 from inference.model import Model
@@ -106,6 +107,8 @@ class Storefront:
     async def _write(self, sending: Awaitable[Any]) -> Any:
         try:
             return await asyncio.wait_for(sending, _KAFKA_PATIENCE_S)
+        except MessageSizeTooLargeError:  # sending it again would not help
+            raise
         except PASSING_FAULTS as error:
             raise UnavailableError(describe_fault(error)) from error
 

@@ -152,14 +152,23 @@ def _describe(
 
 
 @kernel
-def _look(
-    histories: Histories, rules: SessionRules, cutoffs_ms: Longs, views: Views, unused: Summaries
-) -> None:
+def _drop_erased(histories: Histories, cutoffs_ms: Longs) -> None:
+    """Drop each visitor's stored events up to their cutoff."""
+    for number in range(len(cutoffs_ms)):
+        visitor, erased = histories.visitors[number], 0
+        while erased < visitor.size and event_at(histories, visitor, erased).time_ms <= cutoffs_ms[number]:
+            erased += 1
+        if erased:
+            visitor.size, visitor.cut_start_ms = visitor.size - erased, NOT_CUT
+            for place in range(visitor.at, visitor.at + visitor.size):
+                histories.order[place] = histories.order[place + erased]
+
+
+@kernel
+def _look(histories: Histories, rules: SessionRules, views: Views, unused: Summaries) -> None:
     start = 0
     for row in range(len(views.rows)):
         visitor, shown, view = histories.visitors[row], histories.events[row], views.rows[row]
-        while visitor.size and event_at(histories, visitor, 0).time_ms <= cutoffs_ms[row]:
-            visitor.at, visitor.size, visitor.cut_start_ms = visitor.at + 1, visitor.size - 1, NOT_CUT
         landed = False
         if visitor.size:
             newest = event_at(histories, visitor, visitor.size - 1)
@@ -220,15 +229,23 @@ class Behaviour:
         self.rules = SessionRules.of(settings)
 
     def apply(
-        self, batch: EventBatch, visitors: Visitors, states: Sequence[bytes], clock_ms: int = 0
+        self,
+        batch: EventBatch,
+        visitors: Visitors,
+        states: Sequence[bytes],
+        clock_ms: int = 0,
+        cutoffs_ms: Longs | None = None,
     ) -> Applied:
         """Apply a batch of clicks and ticks to `states`, one for each visitor and empty for a new one.
 
         `clock_ms` is the stream's time before the batch arrived. A visitor whose newest click lies behind it
-        has a slow clock, and their session stays open that much longer.
+        has a slow clock, and their session stays open that much longer. `cutoffs_ms` has each visitor's
+        time of erasure, for a state that outlived it.
         """
         rows, histories, room = _open_histories(batch, visitors, states)
         views, summaries = _room_for_output(rows, histories, room)
+        if cutoffs_ms is not None:
+            _drop_erased(histories, cutoffs_ms)
         accepted = _apply(histories, rows, self.rules, clock_ms, views, summaries)
 
         size = _text_bytes(histories.events) + MAX_EVENT_OVERHEAD * len(histories.events)
@@ -246,7 +263,8 @@ class Behaviour:
         visitors = Visitors(batch["user_id"], pa.array(np.arange(len(batch), dtype=np.int32)).to_numpy())
         rows, histories, room = _open_histories(batch, visitors, states)
         views, summaries = _room_for_output(rows, histories, room)
-        _look(histories, self.rules, cutoffs_ms, views, summaries)
+        _drop_erased(histories, cutoffs_ms)
+        _look(histories, self.rules, views, summaries)
         return views
 
     def view(self, user_id: str, state: bytes, now_ms: int = 0, cutoff_ms: int = -1) -> Views:

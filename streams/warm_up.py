@@ -20,7 +20,8 @@ from streams.touches import TOUCH
 def sample_batch() -> tuple[Arrivals, Applied]:
     """Return a batch that has the types of a real one, and no click."""
     arrivals = gather([(enumerate(pack(order_rows(Kind.TICK, [b"visitor"], [0]), [])), {})], Erasures())
-    return arrivals, Behaviour(BehaviourSettings()).apply(arrivals.batch, arrivals.visitors, [b""])
+    behaviour, cutoffs_ms = Behaviour(BehaviourSettings()), np.zeros(1, np.int64)
+    return arrivals, behaviour.apply(arrivals.batch, arrivals.visitors, [b""], cutoffs_ms=cutoffs_ms)
 
 
 def warm_up(decoder: ClickDecoder) -> None:

@@ -6,6 +6,7 @@ from time import perf_counter
 
 from aiohttp import web
 from aiohttp.typedefs import Middleware
+from aiokafka.errors import MessageSizeTooLargeError
 
 from nextclick.api.access import Access, Gate
 from nextclick.api.answers import Handler, RefusedError, answer
@@ -29,6 +30,8 @@ def _refusal(request: web.Request, error: Exception) -> RefusedError:
             return error
         case UnavailableError():
             return RefusedError(503, str(error), {"Retry-After": "1"})
+        case MessageSizeTooLargeError():
+            return RefusedError(413, error.args[0])
         case NextclickError():
             return RefusedError(400, str(error))
         case web.HTTPMethodNotAllowed():

@@ -147,7 +147,9 @@ class Owner:
         visitors = [ids[first:end] for first, end in bounds]
         states = self._store.load([(claim.lease, own) for claim, own in zip(claims, visitors, strict=True)])
         clock_ms = self.clock.reading_before(arrivals.packed_ms)
-        applied = self._behaviour.apply(arrivals.batch, arrivals.visitors, states, clock_ms)
+        # An erasure that was inherited from another name has no row on this events topic.
+        cutoffs_ms = self._erasures.cutoffs_of(arrivals.visitors.ids) if len(self._erasures) else None
+        applied = self._behaviour.apply(arrivals.batch, arrivals.visitors, states, clock_ms, cutoffs_ms)
 
         users, views, closed = arrivals.batch["user_id"], applied.views, applied.summaries
         summaries = self._documents.render(

@@ -1,6 +1,7 @@
 import json
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -213,3 +214,12 @@ def test_a_state_is_stored_in_format_2_and_format_1_opens_the_same():
 def test_a_state_of_a_newer_format_is_refused():
     with pytest.raises(NextclickError, match="format 3"):
         Behaviour(BehaviourSettings()).view("u", b"\3\1\0")
+
+
+def test_a_state_that_outlived_its_erasure_loses_what_came_before_it():
+    behaviour = Behaviour(BehaviourSettings())
+    first = make_batch(3, user_id=["u"] * 3, item_id=["a", "b", "c"], timestamp=[1000, 2000, 3000])
+    states = behaviour.apply(first, visitors_of(first), [b""]).states
+    later = make_batch(1, user_id=["u"], item_id=["d"], timestamp=[4000])
+    (state,) = behaviour.apply(later, visitors_of(later), states, cutoffs_ms=np.array([2000])).states
+    assert features(behaviour.view("u", state))["recent_items"] == ["d", "c"]
