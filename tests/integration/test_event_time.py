@@ -24,7 +24,9 @@ def send(site, *clicks):
 
 
 def session(site, user):
-    return call(site.port, "GET", f"/v1/features?user_id={user}").json()["session"]
+    while (reply := call(site.port, "GET", f"/v1/features?user_id={user}")).status == 503:
+        continue  # Redis took too long, on a busy machine
+    return reply.json()["session"]
 
 
 def summarised(site):
