@@ -17,13 +17,13 @@ import pyarrow.parquet as pq
 import uvloop
 
 from benchmarks.data import log_path
-from benchmarks.rig import Installation
-from benchmarks.servers import redis_client
-from benchmarks.traffic import START_MS
-from nextclick.send import send_events
+from nextclick.cli.commands.send import send_events
 from nextclick.stack import local_stack
 from streams.events import make_batch
 from streams.settings import KafkaSettings
+from tests.support.installation import Installation
+from tests.support.servers import redis_client
+from tests.support.traffic import START_MS
 
 _STEP = 1_000_000
 

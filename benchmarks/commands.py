@@ -9,8 +9,8 @@ from typing import Any
 
 from benchmarks import workloads
 from benchmarks.figures import medians, noted
-from benchmarks.rig import Installation
 from nextclick.stack import local_stack
+from tests.support.installation import Installation
 
 _FIRST_LIST = " -> "
 

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks import naive
 from benchmarks.figures import Figures
-from benchmarks.rig import Installation, cpu_s
-from benchmarks.servers import redis_client
 from benchmarks.workloads import Workload
 from nextclick.stack.local import LocalStack, local_stack
+from tests.support import naive
+from tests.support.installation import Installation, cpu_s
+from tests.support.servers import redis_client
 
 _CHECKED_ONE_IN = 16  # visitors
 _START_S = 600

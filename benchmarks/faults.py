@@ -16,11 +16,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks import injections
-from benchmarks.harness import Harness, harness
 from benchmarks.kafka_injections import ON_KAFKA
-from benchmarks.ledger import Findings
-from benchmarks.servers import Failover
+from tests.support import injections
+from tests.support.audit import Findings
+from tests.support.harness import Harness, harness
+from tests.support.servers import Failover
 
 MUST_BE_ZERO = Findings._fields
 _ON_ONE_BROKER = (*injections.ON_TOPICS, injections.broker_restart, *ON_KAFKA)

@@ -16,12 +16,12 @@ import pyarrow.parquet as pq
 
 from benchmarks import big_shop, workloads
 from benchmarks.figures import Figures, noted, prefixed, rounded
-from benchmarks.rig import Installation, metric, probe
-from benchmarks.servers import redis_client
 from benchmarks.swap import swap
-from benchmarks.traffic import START_MS
 from nextclick.stack.local import LocalStack, local_stack
 from nextclick.stack.server import free_ports
+from tests.support.installation import Installation, metric, probe
+from tests.support.servers import redis_client
+from tests.support.traffic import START_MS
 
 _VISITORS = {"new": 0, "returning": 2000}
 _SHOP_ITEMS, _WEEK_MS = 10_000, 7 * 86_400_000

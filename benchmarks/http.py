@@ -22,10 +22,10 @@ import uvloop
 
 from benchmarks import big_shop
 from benchmarks.load import Answer, Load
-from benchmarks.rig import Installation, call, probe
-from nextclick.api.shapes import RankedList
+from nextclick.api.schemas import RankedList
 from nextclick.stack import local_stack
 from nextclick.stack.server import free_ports
+from tests.support.installation import Installation, call, probe
 
 _MINUTE_MS, _WEEK_MS = 60_000, 7 * 86_400_000
 _ITEMS_A_PUT = 2000

@@ -8,11 +8,11 @@ from aiokafka import AIOKafkaClient
 from aiokafka.errors import KafkaError
 from aiokafka.protocol.commit import OffsetCommitRequest
 
-from benchmarks import topic_tools as tools
-from benchmarks.harness import BURST, PROBE, Harness
-from benchmarks.injections import crash
-from streams.transport.cluster import Cluster
-from streams.transport.group import LagGauge, records_by_topic
+from streams.transport.kafka.cluster import Cluster
+from streams.transport.kafka.group import LagGauge, records_by_topic
+from tests.support import topic_tools as tools
+from tests.support.harness import BURST, PROBE, Harness
+from tests.support.injections import crash
 
 _PRODUCTS = [f"i{number}" for number in range(50)]  # a quarter of those that visitors click
 _PADDING_RECORDS = 400_000

@@ -15,8 +15,8 @@ import numpy as np
 from benchmarks import workloads
 from benchmarks.figures import Figures, medians, noted, prefixed
 from benchmarks.paced import Pacer, pacing
-from benchmarks.rig import cpu_s
 from nextclick.stack import local_stack
+from tests.support.installation import cpu_s
 
 _RATES = {"": 1000, "fast_": 10_000}
 _WARM_UP_S = 5

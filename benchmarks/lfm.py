@@ -16,10 +16,10 @@ from scipy.sparse import csr_array
 
 from benchmarks.data import log_path
 from benchmarks.top_ten import measure, split_of
-from offline_training.crew import Crew, assemble_crew
+from offline_training.factorisation.taste import Ratings, descend, fit_taste
+from offline_training.pool import TrainingPool, training_pool
 from offline_training.settings import TrainingSettings
-from offline_training.taste import Ratings, descend, fit_taste
-from streams.kernels import Floats, Ints, Longs, kernel
+from streams.jit.kernels import Floats, Ints, Longs, kernel
 
 FACTORS = 100
 EPOCHS = 50
@@ -43,11 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(log: str, seed: int) -> dict[str, Any]:
     split = split_of(pq.read_table(log_path(log), columns=["user_id", "item_id"]))
     figures: dict[str, Any] = {"log": log, "train_rows": split.train.nnz, "test_rows": split.test.nnz}
-    with assemble_crew(1, progress=False) as crew:
+    with training_pool(1, progress=False) as pool:
         models: dict[str, Callable[[csr_array], tuple[Floats, Floats]]] = {
             "": partial(published_factors, seed=seed),
-            "quick_mf_": partial(taste_factors, settings=QUICK, seed=seed, crew=crew),
-            "best_mf_": partial(taste_factors, settings=BEST, seed=seed, crew=crew),
+            "quick_mf_": partial(taste_factors, settings=QUICK, seed=seed, pool=pool),
+            "best_mf_": partial(taste_factors, settings=BEST, seed=seed, pool=pool),
             "user_knn_": lambda train: (nearest(train, USER_NEIGHBOURS), train.T),
             "item_knn_": lambda train: (train, nearest(train.T, ITEM_NEIGHBOURS).T),
         }
@@ -62,11 +62,11 @@ def run(log: str, seed: int) -> dict[str, Any]:
 
 
 def taste_factors(
-    train: csr_array, settings: TrainingSettings, seed: int, crew: Crew
+    train: csr_array, settings: TrainingSettings, seed: int, pool: TrainingPool
 ) -> tuple[Floats, Floats]:
     ratings = Ratings(train.indptr.astype(np.int64), train.indices.astype(np.int32), train.data, train.data)
     counts = train.sum(axis=0).astype(np.int64)
-    taste, _ = fit_taste(ratings, counts, settings, np.random.default_rng(seed), crew)
+    taste, _ = fit_taste(ratings, counts, settings, np.random.default_rng(seed), pool)
     return taste.visitors, taste.items
 
 

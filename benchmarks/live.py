@@ -17,13 +17,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.data import log_path
-from benchmarks.rig import Installation, probe
 from nextclick.stack import local_stack
 from nextclick.stack.server import free_ports
-from offline_training.examples import next_items
-from offline_training.logs import read_log
+from offline_training.ranker.examples import next_items
+from offline_training.readers import read_log
 from streams.clicks.settings import ClickSettings
-from streams.texts import keys_of, texts_of
+from streams.jit.strings import keys_of, texts_of
+from tests.support.installation import Installation, probe
 
 _COLUMNS = ["user_id", "item_id", "event_type", "timestamp"]
 _TOP_K, _GAP_MS, _WORKERS = 20, 30 * 60_000, 3

@@ -11,8 +11,8 @@ import pyarrow as pa
 from confluent_kafka import Consumer
 from msgspec.json import encode
 
-from benchmarks.rig import Installation
-from streams.kernels import Doubles
+from streams.jit.kernels import Doubles
+from tests.support.installation import Installation
 
 _LAST_LIST_S = 120
 # Beyond this rate a request for each click would swamp the broker, so it lingers as clients usually do.

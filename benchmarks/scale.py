@@ -16,15 +16,15 @@ import pyarrow.parquet as pq
 
 from benchmarks import workloads
 from benchmarks.figures import Figures, noted, prefixed, rounded
-from benchmarks.rig import Installation, cpu_s, metric, probe
-from nextclick.logs import read_events
+from nextclick.click_logs import read_events
 from nextclick.settings import load_settings
 from nextclick.stack.local import LocalStack, local_stack
 from nextclick.stack.server import free_ports
-from offline_training.replaying import Replay
-from streams.sampling import TouchSampler
-from streams.signal_formats import pack_touches
-from streams.touches import Touches
+from offline_training.replay import Replay
+from streams.signals.codec import pack_updates
+from streams.signals.sampling import UpdateSampler
+from streams.signals.updates import SignalUpdates
+from tests.support.installation import Installation, cpu_s, metric, probe
 
 _WORKERS, _RATES = (1, 2, 4, 8), (10_000, 100_000, 1_000_000)
 _PARTITIONS, _SETTLE_S, _HEARD_S = 8, 12, 4
@@ -73,20 +73,20 @@ def _shared_by(servers: LocalStack, workload: workloads.Workload, events: int, c
         }
 
 
-def _touches(workload: workloads.Workload) -> list[Touches]:
+def _touches(workload: workloads.Workload) -> list[SignalUpdates]:
     settings = load_settings({})
     replay, events = (
         Replay(None, settings, settings),
         read_events([str(workload.folder / "clicks.parquet")], settings),
     )
-    return [replay.ranker.lesson(views).touches for _, views in replay.views(events)]
+    return [replay.ranker.updates(views).touches for _, views in replay.views(events)]
 
 
 def _hearing(
-    site: Installation, pid: int, port: int, batches: list[Touches], rate: int, sampled: bool
+    site: Installation, pid: int, port: int, batches: list[SignalUpdates], rate: int, sampled: bool
 ) -> Figures:
     """Return the cores that the worker takes, and the touches it hears in a second."""
-    sampler, producer, layout = TouchSampler(_PARTITIONS), site.producer(), str(site.store.layout())
+    sampler, producer, layout = UpdateSampler(_PARTITIONS), site.producer(), str(site.store.layout())
     size, first_seq, sent = min(rate // 50, len(batches[0].rows)), time.time_ns() // 100, 0
     started = time.perf_counter()
 
@@ -94,12 +94,12 @@ def _hearing(
         nonlocal sent
         for _ in range(int(seconds * rate / size)):
             rows, text = batches[sent // size % (len(batches) - 1)]
-            touches = Touches(rows[:size].copy(), text)
+            touches = SignalUpdates(rows[:size].copy(), text)
             touches.rows["time_ms"] = time.time_ns() // 1_000_000
             touches.rows["seq"] = first_seq + sent + np.arange(size)
             partitions, sent = (touches.rows["user"] % _PARTITIONS).astype(np.int32), sent + size
             chosen = sampler.choose(touches, partitions) if sampled else touches.rows["weight"] > 0
-            for record in pack_touches(touches, partitions, chosen, layout):
+            for record in pack_updates(touches, partitions, chosen, layout):
                 producer.produce(f"{site.name}-signals", record)
             time.sleep(max(0, started + sent / rate - time.perf_counter()))
         producer.flush()

@@ -8,11 +8,11 @@ import numpy as np
 
 from benchmarks.figures import Figures
 from benchmarks.paced import pacing
-from benchmarks.rig import Installation, call
 from benchmarks.workloads import Workload
-from inference.versions import ModelStore
+from inference.model.store import ModelStore
 from nextclick.stack.local import LocalStack
 from nextclick.stack.server import free_ports
+from tests.support.installation import Installation, call
 
 _RATE, _MOST_S = 1000, 120
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from streams.kernels import Floats
+from streams.jit.kernels import Floats
 
 TOP = 10
 FOLDS = 8

@@ -15,8 +15,8 @@ from benchmarks import big_shop
 from benchmarks.data import log_path
 from benchmarks.figures import Figures, medians, noted, prefixed, rounded
 from benchmarks.peers import factorising, hidden_markov
-from benchmarks.rig import Installation
-from benchmarks.traffic import START_MS
+from tests.support.installation import Installation
+from tests.support.traffic import START_MS
 
 _MONTH_MS = 30 * 86_400_000
 

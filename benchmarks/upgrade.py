@@ -15,12 +15,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from benchmarks import naive
-from benchmarks.harness import BURST, BURST_S, PROBE, Harness, Worker, harness
-from benchmarks.ledger import Findings, Ledger
-from benchmarks.releases import LAST_RELEASE, export
-from benchmarks.rig import CHECKOUT, Installation
-from benchmarks.traffic import START_MS, awkward_clicks
+from tests.support import naive
+from tests.support.audit import Findings, Ledger
+from tests.support.harness import BURST, BURST_S, PROBE, Harness, Worker, harness
+from tests.support.installation import CHECKOUT, Installation
+from tests.support.releases import LAST_RELEASE, export
+from tests.support.traffic import START_MS, awkward_clicks
 
 _ERASED = "erased"
 _ARCHIVE_PATIENCE_S = 30

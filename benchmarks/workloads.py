@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from benchmarks import big_shop
 from benchmarks.data import log_path
-from benchmarks.rig import Installation
-from benchmarks.traffic import START_MS
+from tests.support.installation import Installation
+from tests.support.traffic import START_MS
 
 _WEEK_MS, _HOUR_MS = 7 * 86_400_000, 3_600_000
 _LEAST_VISITS, _LATER_VISITS = 50_000, 100_000

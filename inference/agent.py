@@ -7,11 +7,11 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
-from inference.engine import Answers, CurrentRecommender
-from streams.transport.delivery import Delivery
-from streams.transport.faust_driver import BatchApp
-from streams.transport.owner import Change, Owner
-from streams.transport.signal_feed import SignalFeed
+from inference.recommender import Answers, CurrentRecommender
+from streams.stages.delivery import Delivery
+from streams.stages.signal_feed import SignalFeed
+from streams.stages.visitor_state import AppliedWork, VisitorStateStage
+from streams.transport.consumer.faust_driver import BatchApp
 
 _BRIEF_LISTS = 50
 _MOST_DELIVERIES = 4  # under way at a time, each with one piece of lists in memory
@@ -20,21 +20,21 @@ _MOST_DELIVERIES = 4  # under way at a time, each with one piece of lists in mem
 def add_inference(
     app: BatchApp,
     changes: Any,
-    owner: Owner,
+    owner: VisitorStateStage,
     current: CurrentRecommender,
     feed: SignalFeed,
     delivery: Delivery,
 ) -> None:
     deliveries = asyncio.Semaphore(_MOST_DELIVERIES)
 
-    async def recommend(changes: AsyncIterable[Change]) -> None:
+    async def recommend(changes: AsyncIterable[AppliedWork]) -> None:
         """Learn and rank row by row; then have the output delivered, and the change committed."""
         async for change in changes:
             with change.work.attempt():
                 await feed.catch_up_for(piece.claim for piece in change.work.slices)
                 await answer_in_pieces(change)
 
-    async def answer_in_pieces(change: Change) -> None:
+    async def answer_in_pieces(change: AppliedWork) -> None:
         """Deliver each piece before ranking the next, except the last. Ordinary lists make one piece."""
         views, first, statistics = change.views, 0, Counter[str]()
         answer = partial(current.recommender.answer, views, change.arrivals, change.partitions)
@@ -47,17 +47,19 @@ def add_inference(
             statistics.update(await deliver(change, first, answers))
             first += len(answers.lists)
 
-    async def deliver(change: Change, first: int, answers: Answers) -> Counter[str]:
+    async def deliver(change: AppliedWork, first: int, answers: Answers) -> Counter[str]:
         statistics, _ = await asyncio.gather(
             delivery.deliver_lists(change, first, answers.lists), broadcast(answers)
         )
         return answers.statistics + statistics
 
     async def broadcast(answers: Answers) -> None:
-        for lesson in answers.lessons:
-            await feed.broadcast(*lesson)
+        for updates in answers.updates:
+            await feed.broadcast(*updates)
 
-    async def deliver_and_commit(change: Change, first: int, last: Answers, statistics: Counter[str]) -> None:
+    async def deliver_and_commit(
+        change: AppliedWork, first: int, last: Answers, statistics: Counter[str]
+    ) -> None:
         # In this order, a crash in between repeats output and loses none.
         try:
             more = await asyncio.gather(deliver(change, first, last), delivery.deliver_summaries(change))
@@ -69,13 +71,15 @@ def add_inference(
     app.agent(changes)(recommend)
 
 
-def add_snapshots(app: BatchApp, owner: Owner, feed: SignalFeed, snapshot_every: timedelta) -> None:
+def add_snapshots(
+    app: BatchApp, owner: VisitorStateStage, feed: SignalFeed, snapshot_every: timedelta
+) -> None:
     async def take_snapshot() -> None:
         """Any worker's tables would do, so the owner of the first partition does it for all."""
         try:
             if 0 in owner.partitions and not owner.partitions[0].dropped:
                 await feed.snapshot()
         except Exception as error:
-            await app.rounds.report(error)
+            await app.read_loop.report(error)
 
     app.timer(snapshot_every.total_seconds())(take_snapshot)

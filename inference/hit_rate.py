@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
-from inference.ranking import Lists
-from streams.kernels import Longs, Records, kernel
-from streams.texts import NO_KEY
-from streams.views import Views
+from inference.ranking.ranker import Lists
+from streams.jit.kernels import Longs, Records, kernel
+from streams.jit.strings import NO_KEY
+from streams.visitors.views import Views
 
 _VISITORS = 1 << 17  # remembered at a time; one who is pushed out is left out of the sample
 _PLACES = 20

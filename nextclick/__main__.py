@@ -1,5 +1,5 @@
 import sys
 
-from nextclick.cli import main
+from nextclick.cli.main import main
 
 sys.exit(main())

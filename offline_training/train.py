@@ -13,25 +13,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference.features import SOURCES
-from inference.model import Model, Parameters, Provenance, fixed_network, new_version
-from offline_training.baum_welch import fit_hmm
-from offline_training.candidates import candidates_of
-from offline_training.compact import compact, numbered
-from offline_training.crew import Crew, assemble_crew
-from offline_training.dataset import dataset_of
-from offline_training.examples import examples_of
-from offline_training.habits import habits_of
-from offline_training.intent import fit_intent
-from offline_training.ranker import LEAST_EXAMPLES, fit_network
-from offline_training.regulars import regulars_of
+from inference.model.parameters import Model, Parameters, Provenance, fixed_mlp, new_version
+from inference.sources import SOURCES
+from offline_training.candidate_tables import candidates_of
+from offline_training.data.compact import compact, numbered
+from offline_training.data.dataset import dataset_of
+from offline_training.data.habits import habits_of
+from offline_training.data.regulars import regulars_of
+from offline_training.factorisation.intent import fit_intent
+from offline_training.factorisation.taste import feedback_of, fit_taste, ratings_of
+from offline_training.hmm.baum_welch import fit_hmm
+from offline_training.pool import TrainingPool, training_pool
+from offline_training.ranker.examples import examples_of
+from offline_training.ranker.fit import LEAST_EXAMPLES, fit_mlp
+from offline_training.ranker.validation import scores_of
 from offline_training.settings import TrainingSettings
-from offline_training.taste import feedback_of, fit_taste, ratings_of
-from offline_training.validation import scores_of
 from offline_training.warm_start import warm_start_of
-from streams.allocators import release_freed_memory
+from streams.jit.allocators import release_freed_memory
+from streams.jit.strings import keys_of, texts_of
 from streams.settings import BehaviourSettings, SettingsGroup
-from streams.texts import keys_of, texts_of
 
 RANKER_EVENTS = 30_000  # the ranker gets so many events, but a ninth to a quarter of the log
 MOST_RANKER_EVENTS = 500_000
@@ -63,24 +63,24 @@ def ablations(
     """Yield None with the full model, then each source's name with a ranker that was fitted without it."""
     log = compact(log)
     split, unspoilt = split_of(log, previous)
-    with assemble_crew(training.training_threads, progress) as crew:
-        whole = fit_sources(log, training, behaviour, crew, previous)
+    with training_pool(training.training_threads, progress) as pool:
+        whole = fit_sources(log, training, behaviour, pool, previous)
         training = training.model_copy(update={"hmm_states": len(whole.parameters.hmm.initial)})
         earlier, part = (
             None,
             with_items_hidden(log.slice(0, split).slice(max(0, split - MOST_EARLIER_EVENTS))),
         )
         if len(log) - split >= LEAST_EXAMPLES and pc.any(pc.not_equal(part["item_id"], "")).as_py():
-            earlier = fit_sources(part, training, behaviour, crew, unspoilt)
+            earlier = fit_sources(part, training, behaviour, pool, unspoilt)
         for unheard in (None, *SOURCES):
-            network = fixed_network(unheard)
+            network = fixed_mlp(unheard)
             curve: list[float] = []
             scores: dict[str, float] = {}
             if earlier:
                 rng = np.random.default_rng(training.seed)
                 scout = replace(earlier, parameters=earlier.parameters._replace(network=network))
                 traced = examples_of(scout, log, split, behaviour, rng)
-                network, curve = fit_network(network, traced.examples, rng, crew)
+                network, curve = fit_mlp(network, traced.examples, rng, pool)
                 scores = scores_of(network, traced)
                 del traced  # or two sets of examples would be held at once
             curves = whole.provenance.curves | {"ranker_loss": curve}
@@ -115,7 +115,7 @@ def fit_sources(
     log: pa.Table,
     training: TrainingSettings,
     behaviour: BehaviourSettings,
-    crew: Crew,
+    pool: TrainingPool,
     previous: Model | None,
 ) -> Model:
     """Return a model whose ranker has the fixed weights."""
@@ -124,12 +124,12 @@ def fit_sources(
     counts, feedback = dataset.item_counts, feedback_of(log, training)
     start = warm_start_of(previous, log, dataset, training)
     intent_rng, hmm_rng, taste_rng = np.random.default_rng(training.seed).spawn(3)
-    intent, intent_curve = fit_intent(dataset, training, intent_rng, crew, start)
-    hmm, hmm_curve = fit_hmm(dataset, intent.contexts + intent.targets, training, hmm_rng, crew, start)
+    intent, intent_curve = fit_intent(dataset, training, intent_rng, pool, start)
+    hmm, hmm_curve = fit_hmm(dataset, intent.contexts + intent.targets, training, hmm_rng, pool, start)
     taste, taste_curve = fit_taste(
-        ratings_of(log, dataset, feedback), counts, training, taste_rng, crew, start
+        ratings_of(log, dataset, feedback), counts, training, taste_rng, pool, start
     )
-    candidates = candidates_of(dataset, hmm, intent, crew)
+    candidates = candidates_of(dataset, hmm, intent, pool)
 
     span = pc.min_max(log["timestamp"]).as_py()
     provenance = Provenance(
@@ -141,6 +141,6 @@ def fit_sources(
         warm_from=previous.version if previous and start.is_warm else None,
     )
     parameters = Parameters(
-        hmm, intent, taste, feedback, candidates, habits_of(dataset), fixed_network(), regulars_of(dataset)
+        hmm, intent, taste, feedback, candidates, habits_of(dataset), fixed_mlp(), regulars_of(dataset)
     )
     return Model(new_version(), dataset.item_ids, dataset.visitor_keys, parameters, provenance)

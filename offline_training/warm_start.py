@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from inference.factors import Intent, Taste
-from inference.hmm import Hmm
-from inference.model import Model
-from offline_training.dataset import Dataset
+from inference.model.factors import Intent, Taste
+from inference.model.hmm import Hmm
+from inference.model.parameters import Model
+from offline_training.data.dataset import Dataset
 from offline_training.settings import TrainingSettings
-from streams.kernels import Floats, Ints
-from streams.texts import keys_of
+from streams.jit.kernels import Floats, Ints
+from streams.jit.strings import keys_of
 
 LEAST_EFFORT = 0.3  # of the rounds, if the previous version has seen every event
 WEEK_MS = 7 * 24 * 3_600_000

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from streams.clicks.cells import flaw, id_text
-from streams.clicks.faults import shown
+from streams.clicks.columns import id_text, text_problem
 from streams.clicks.mapping import plain_name
+from streams.clicks.rejects import shown
 from streams.events import MAX_ID_BYTES
 
 MAX_TITLE, MAX_LABEL, MAX_LABELS = 1000, 200, 50  # characters, characters, and categories or tags
@@ -58,7 +58,7 @@ def checked_id(value: object) -> str:
     if (
         cause := str(text)
         if not isinstance(text, str)
-        else flaw(text, MAX_ID_BYTES)
+        else text_problem(text, MAX_ID_BYTES)
         if text.strip()
         else "is missing"
     ):

@@ -1,16 +1,21 @@
 import secrets
+import shutil
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 from shutil import which
 from typing import NamedTuple
 
+import pyarrow.parquet as pq
 import pytest
 from testcontainers.compose import DockerCompose
 
+from nextclick.demo.shop import generate_clicks
 from nextclick.stack import local_stack
 from nextclick.stack.server import LOOPBACK, free_ports
-from tests.s3 import BUCKET, running_s3
+from tests.support.installation import Installation
+from tests.support.s3 import BUCKET, running_s3
+from tests.support.traffic import START_MS
 
 ROOT = Path(__file__).parent.parent
 
@@ -65,3 +70,26 @@ def compose_stack():
         finally:
             # With no services named, the project's network and volumes go too.
             DockerCompose(ROOT).stop()
+
+
+@pytest.fixture
+def site(servers, tmp_path):
+    with Installation(servers.kafka, servers.redis, tmp_path, partitions=4) as installation:
+        yield installation
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    """A folder with a generated shop's history, its later clicks, and a model of the history."""
+    folder = tmp_path_factory.mktemp("shop")
+    clicks = generate_clicks(2000, START_MS).select(["user_id", "item_id", "event_type", "timestamp"])
+    pq.write_table(clicks.slice(0, 12_000), folder / "history.parquet")
+    pq.write_table(clicks.slice(12_000), folder / "later.parquet")
+    Installation("", "", folder).run("train", "history.parquet")
+    return folder
+
+
+@pytest.fixture
+def trained_site(site, shop):
+    shutil.copytree(shop, site.folder, dirs_exist_ok=True)
+    return site

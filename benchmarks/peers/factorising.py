@@ -15,9 +15,9 @@ from scipy.sparse import csr_array, csr_matrix
 from benchmarks.figures import medians, noted
 from benchmarks.lfm import taste_factors
 from benchmarks.top_ten import Split, measure, split_of
-from offline_training.crew import Crew, assemble_crew
+from offline_training.pool import TrainingPool, training_pool
 from offline_training.settings import TrainingSettings
-from streams.kernels import Floats
+from streams.jit.kernels import Floats
 
 PRECISION = 27.5
 _ALS_GRID = list(product((32, 48, 64), (1, 2), (5, 20, 40)))  # factors, confidence, L2
@@ -32,9 +32,9 @@ class _Entry(NamedTuple):
     rounds: tuple[int, ...]
 
 
-def _ours(train: csr_array, crew: Crew) -> Iterator[_Entry]:
+def _ours(train: csr_array, pool: TrainingPool) -> Iterator[_Entry]:
     def fit(settings: dict[str, Any], rounds: int) -> tuple[Floats, Floats]:
-        return taste_factors(train, TrainingSettings(**settings, mf_epochs=rounds), 0, crew)
+        return taste_factors(train, TrainingSettings(**settings, mf_epochs=rounds), 0, pool)
 
     for factors, confidence, l2 in _ALS_GRID:
         settings = {"taste_factors": factors, "als_confidence": confidence, "als_l2": l2}
@@ -88,11 +88,11 @@ def _quickest(entries: Iterator[_Entry], split: Split) -> tuple[_Entry, int, flo
 def race(log: Path, runs: int) -> dict[str, Any]:
     split = split_of(pq.read_table(log, columns=["user_id", "item_id"]))
     figures: dict[str, Any] = {}
-    with assemble_crew(1, progress=False) as crew:
-        for entry in list(_ours(split.train[:2], crew))[-2:]:
+    with training_pool(1, progress=False) as pool:
+        for entry in list(_ours(split.train[:2], pool))[-2:]:
             entry.fit(1)  # loads the kernels
         sides = {
-            "mf": _quickest(_ours(split.train, crew), split),
+            "mf": _quickest(_ours(split.train, pool), split),
             "implicit": _quickest(_theirs(split.train), split),
         }
         for side, (entry, rounds, precision) in sides.items():

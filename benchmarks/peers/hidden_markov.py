@@ -7,13 +7,13 @@ import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 
 from benchmarks.figures import Figures, noted
-from inference.hmm import Hmm
-from nextclick.logs import read_events
+from inference.model.hmm import Hmm
+from nextclick.click_logs import read_events
 from nextclick.settings import load_settings
-from offline_training.baum_welch import SMOOTHING, reestimate
-from offline_training.crew import assemble_crew
-from offline_training.dataset import dataset_of
-from offline_training.prefixes import Sequences, sessions_of, trees_of
+from offline_training.data.dataset import dataset_of
+from offline_training.hmm.baum_welch import SMOOTHING, reestimate
+from offline_training.hmm.prefix_trees import Sequences, sessions_of, trees_of
+from offline_training.pool import training_pool
 
 STATES, ROUNDS, EVENTS = 64, 3, 200_000
 _MOST_GAP = 1e-4  # between the sides' log-likelihoods, as a share
@@ -41,13 +41,13 @@ def race(log: Path, runs: int) -> list[Figures]:
         for rows, size in ((1, STATES), (STATES, STATES), (STATES, len(dataset.item_counts)))
     )
     start = Hmm(initial[0], transitions, np.ascontiguousarray(emissions.T))
-    with assemble_crew(1, progress=False) as crew:
-        reestimate(start, trees_of(sessions)[:1], crew)  # loads the kernels
+    with training_pool(1, progress=False) as pool:
+        reestimate(start, trees_of(sessions)[:1], pool)  # loads the kernels
         for _ in range(runs):
             started, hmm = time.perf_counter(), start
             trees = trees_of(sessions)
             for _ in range(ROUNDS):
-                hmm, ours = reestimate(hmm, trees, crew)
+                hmm, ours = reestimate(hmm, trees, pool)
             our_s = (time.perf_counter() - started) / ROUNDS
             their_s, theirs = _theirs(start, sessions)
             if abs(ours / theirs - 1) > _MOST_GAP:

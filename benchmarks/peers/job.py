@@ -13,7 +13,7 @@ import msgspec
 from benchmarks.peers.ranking import EventRanker, Kept
 from nextclick.settings import Settings
 from streams.settings import milliseconds
-from streams.views import MAX_KEPT
+from streams.visitors.views import MAX_KEPT
 
 
 class Click(msgspec.Struct, gc=False):

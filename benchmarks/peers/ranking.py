@@ -14,17 +14,17 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from inference.lists import REASON_TEXTS, put_items
-from inference.live import Scene
-from inference.loop import Job, Workspace, run_job
-from inference.ranking import Knowledge, Ranker
-from inference.versions import ModelStore
-from nextclick.catalog import catalog_from
+from inference.list_json import REASON_TEXTS, put_items
+from inference.model.store import ModelStore
+from inference.ranking.pipeline import Job, Workspace, run_job
+from inference.ranking.ranker import Ranker, SharedState
+from inference.shortlist.context import RankingContext
+from nextclick.cli.commands.catalog import catalog_from
 from nextclick.settings import Settings
-from streams.kernels import Bytes, Longs, step
-from streams.texts import Texts, key_of, read_only
-from streams.touches import fill_touches
-from streams.views import EVENT, MAX_KEPT, VIEW, Views
+from streams.jit.kernels import Bytes, Longs, step
+from streams.jit.strings import Texts, key_of, read_only
+from streams.signals.updates import fill_updates
+from streams.visitors.views import EVENT, MAX_KEPT, VIEW, Views
 
 Kept = tuple[int, str, str]  # an event's time, item and type
 
@@ -33,7 +33,7 @@ _TEXT_BYTES = _KIT_BYTES = 1 << 20
 
 
 class _Kit(NamedTuple):
-    scene: Scene
+    context: RankingContext
     workspace: Workspace
     job: Job
     reasons: Texts
@@ -95,10 +95,10 @@ def _answer(address: int, kind: Any, times_ms: Any, session_events: int, window_
         window_events,
     )
     kit.seq[0] += 1
-    kit.job.lesson.touches.rows[0].earlier[:] = 0
-    fill_touches(views, kit.seq, kit.scene.model.feedback, kit.job.lesson.touches.rows)
+    kit.job.updates.touches.rows[0].earlier[:] = 0
+    fill_updates(views, kit.seq, kit.context.model.feedback, kit.job.updates.touches.rows)
     kit.job.lists.sizes[0] = 0
-    run_job(kit.scene, kit.workspace, kit.job)
+    run_job(kit.context, kit.workspace, kit.job)
     return put_items(kit.out, 0, views, kit.job.lists, 0, kit.reasons)
 
 
@@ -107,14 +107,14 @@ class EventRanker:
         model = ModelStore(settings.models).last_good()
         self.version = model.version if model else None
         catalog = catalog_from(CATALOG if CATALOG.exists() else None, settings)
-        ranker = Ranker(model, settings, Knowledge(catalog=catalog))
+        ranker = Ranker(model, settings, SharedState(catalog=catalog))
         self._text, self._out = bytearray(_TEXT_BYTES), bytearray(_TEXT_BYTES)
         events, kept = np.zeros(MAX_KEPT, EVENT), np.arange(MAX_KEPT, dtype=np.int32)
         events["value"] = np.nan
         views = Views(np.zeros(1, VIEW), kept, events, read_only(self._text, np.uint8))
-        scene, workspace, job = ranker.arguments(views)
+        context, workspace, job = ranker.arguments(views)
         kit = _Kit(
-            scene, workspace, job, REASON_TEXTS, np.zeros(1, np.int64), np.frombuffer(self._out, np.uint8)
+            context, workspace, job, REASON_TEXTS, np.zeros(1, np.int64), np.frombuffer(self._out, np.uint8)
         )
         self._held = kit, np.zeros(_KIT_BYTES, np.uint8)
         place = self._held[1].ctypes.data, numba.typeof(kit)

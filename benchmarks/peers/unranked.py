@@ -3,7 +3,7 @@
 import sys
 from unittest.mock import patch
 
-from nextclick.cli import main
+from nextclick.cli.main import main
 
-with patch("inference.ranking.run_job", lambda *_: None):
+with patch("inference.ranking.ranker.run_job", lambda *_: None):
     sys.exit(main(["worker"]))

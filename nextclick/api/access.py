@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from aiohttp import HttpVersion10, web
 
-from nextclick.api.answers import Handler, RefusedError
+from nextclick.api.responses import Handler, RequestError
 from nextclick.api.settings import ServeSettings
 from streams.errors import NextclickError
 
@@ -48,10 +48,10 @@ def _refuse_other_sites(request: web.Request) -> None:
     headers = request.headers
     host = headers.get("Host", "localhost")
     if not _names_loopback(host):  # a site can point its own name at 127.0.0.1
-        raise RefusedError(403, "Host is not a loopback address; set a token to serve under other names")
+        raise RequestError(403, "Host is not a loopback address; set a token to serve under other names")
     own = f"http://{host}"
     if headers.get("Origin", own) != own or headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
-        raise RefusedError(403, "the request's Origin is another site, which this server does not answer")
+        raise RequestError(403, "the request's Origin is another site, which this server does not answer")
 
 
 def _refuse_proxies(request: web.Request, needed: Access) -> None:
@@ -62,10 +62,10 @@ def _refuse_proxies(request: web.Request, needed: Access) -> None:
         sign = "HTTP/1.0"
     if sign:
         cause = f"{sign[:40]} suggests a proxy, and no token is set; set NEXTCLICK_{needed.name}_TOKEN"
-        raise RefusedError(403, cause)
+        raise RequestError(403, cause)
 
 
-class Gate:
+class Authoriser:
     def __init__(self, host: str, settings: ServeSettings) -> None:
         tokens = {
             Access.READ: settings.read_token,
@@ -80,13 +80,13 @@ class Gate:
             )
 
     def admit(self, request: web.Request, needed: Access) -> None:
-        """Raise `RefusedError` unless the request has the access needed."""
+        """Raise `RequestError` unless the request has the access needed."""
         if not self._tokens:
             _refuse_other_sites(request)
             if needed is not Access.OPEN:
                 _refuse_proxies(request, needed)
         elif needed is not Access.OPEN and (held := self._held_by(request)) not in (needed, Access.ADMIN):
-            raise RefusedError(
+            raise RequestError(
                 403, f"this route needs the {needed.name.lower()} token, not the {held.name.lower()} token"
             )
 
@@ -102,9 +102,9 @@ class Gate:
     def _held_by(self, request: web.Request) -> Access:
         scheme, _, text = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            raise RefusedError(401, "no token; send the header `Authorization: Bearer TOKEN`", _CHALLENGE)
+            raise RequestError(401, "no token; send the header `Authorization: Bearer TOKEN`", _CHALLENGE)
         shown = text.strip().encode(errors="surrogateescape")
         for held, token in self._tokens.items():
             if compare_digest(shown, token):
                 return held
-        raise RefusedError(401, "the token is not one of this server's", _CHALLENGE)
+        raise RequestError(401, "the token is not one of this server's", _CHALLENGE)

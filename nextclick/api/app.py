@@ -8,41 +8,41 @@ from aiohttp import web
 from aiohttp.typedefs import Middleware
 from aiokafka.errors import MessageSizeTooLargeError
 
-from nextclick.api.access import Access, Gate
-from nextclick.api.answers import Handler, RefusedError, answer
+from nextclick.api.access import Access, Authoriser
+from nextclick.api.backend import Backend, UnavailableError
 from nextclick.api.metrics import RequestMetrics
 from nextclick.api.openapi import openapi_document
-from nextclick.api.reading import read_query
+from nextclick.api.parsing import read_query
+from nextclick.api.responses import Handler, RequestError, answer
 from nextclick.api.routes import ROUTES, Route
-from nextclick.api.shapes import Health
+from nextclick.api.schemas import Health
 from nextclick.console import add_console
-from nextclick.health import exposition
+from nextclick.monitoring.probes import exposition
 from nextclick.settings import Settings
-from nextclick.storefront import Storefront, UnavailableError
 from streams.errors import NextclickError
 
 log = logging.getLogger("nextclick")
 
 
-def _refusal(request: web.Request, error: Exception) -> RefusedError:
+def _refusal(request: web.Request, error: Exception) -> RequestError:
     match error:
-        case RefusedError():
+        case RequestError():
             return error
         case UnavailableError():
-            return RefusedError(503, str(error), {"Retry-After": "1"})
+            return RequestError(503, str(error), {"Retry-After": "1"})
         case MessageSizeTooLargeError():
-            return RefusedError(413, error.args[0])
+            return RequestError(413, error.args[0])
         case NextclickError():
-            return RefusedError(400, str(error))
+            return RequestError(400, str(error))
         case web.HTTPMethodNotAllowed():
             allowed = error.headers["Allow"]
-            return RefusedError(405, f"this route's methods are {allowed}", {"Allow": allowed})
+            return RequestError(405, f"this route's methods are {allowed}", {"Allow": allowed})
         case web.HTTPNotFound() if request.match_info.http_exception:
-            return RefusedError(404, "no such route; /openapi.json lists them")
+            return RequestError(404, "no such route; /openapi.json lists them")
         case web.HTTPError():
-            return RefusedError(error.status, error.text or error.reason)
+            return RequestError(error.status, error.text or error.reason)
     log.error("%s %s failed", request.method, request.rel_url.raw_path, exc_info=error)
-    return RefusedError(500, "the server failed; its log has the cause")
+    return RequestError(500, "the server failed; its log has the cause")
 
 
 def _answering(metrics: RequestMetrics) -> Middleware:
@@ -61,15 +61,15 @@ def _answering(metrics: RequestMetrics) -> Middleware:
     return answer_and_count
 
 
-def _route_handler(route: Route, front: Storefront, gate: Gate) -> Handler:
+def _route_handler(route: Route, backend: Backend, gate: Authoriser) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         gate.admit(request, route.access)
-        return answer(await route.handle(front, request, read_query(request, route.query)), route.status)
+        return answer(await route.handle(backend, request, read_query(request, route.query)), route.status)
 
     return handle
 
 
-def _open_handler(respond: Callable[[], web.Response], gate: Gate) -> Handler:
+def _open_handler(respond: Callable[[], web.Response], gate: Authoriser) -> Handler:
     async def handle(request: web.Request) -> web.Response:
         gate.admit(request, Access.OPEN)
         return respond()
@@ -82,19 +82,19 @@ def _probe() -> web.Response:
     return answer(Health(ok=True, cause=None))
 
 
-def make_app(front: Storefront, settings: Settings, gate: Gate) -> web.Application:
-    metrics = RequestMetrics(lambda: front.degraded_lists, front.behind)
+def make_app(backend: Backend, settings: Settings, gate: Authoriser) -> web.Application:
+    metrics = RequestMetrics(lambda: backend.degraded_lists, backend.behind)
     document = openapi_document(ROUTES)
     app = web.Application(middlewares=[_answering(metrics)], client_max_size=settings.max_body_bytes)
     for route in ROUTES:
-        app.router.add_route(route.method, route.path, _route_handler(route, front, gate))
+        app.router.add_route(route.method, route.path, _route_handler(route, backend, gate))
     open_routes: dict[str, Callable[[], web.Response]] = {
         "/healthz": _probe,
         "/readyz": _probe,
-        "/metrics": lambda: exposition(front.metrics, metrics),
+        "/metrics": lambda: exposition(backend.metrics, metrics),
         "/openapi.json": lambda: answer(document),
     }
     for path, respond in open_routes.items():
         app.router.add_get(path, _open_handler(respond, gate))
-    add_console(app, front, settings, gate.guard)
+    add_console(app, backend, settings, gate.guard)
     return app

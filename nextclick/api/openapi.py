@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from nextclick.api.access import Access
-from nextclick.api.answers import Problem
-from nextclick.api.reading import one_or_many
+from nextclick.api.parsing import one_or_many
+from nextclick.api.responses import Problem
 from nextclick.api.routes import Route
-from nextclick.api.shapes import Health, Query
+from nextclick.api.schemas import Health, Query
 
 Json = dict[str, Any]
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import msgspec
 from aiohttp import web
 
-from inference.asks import Ask
-from nextclick.api import shapes
+from inference.requests import ListRequest
+from nextclick.api import schemas as shapes
 from nextclick.api.access import Access
-from nextclick.api.answers import RefusedError
-from nextclick.api.reading import read_entries
-from nextclick.storefront import Storefront
+from nextclick.api.backend import Backend
+from nextclick.api.parsing import read_entries
+from nextclick.api.responses import RequestError
 from streams.catalog_records import CatalogItem, item_of, unread_keys
 
 
@@ -21,7 +21,7 @@ class Route(NamedTuple):
     method: str
     path: str
     access: Access
-    handle: Callable[[Storefront, web.Request, Any], Awaitable[object]]
+    handle: Callable[[Backend, web.Request, Any], Awaitable[object]]
     gives: type
     query: type[shapes.Query] = shapes.Query
     takes: type | None = None  # the body holds one of these, or an array
@@ -29,31 +29,31 @@ class Route(NamedTuple):
     refuses: tuple[int, ...] = ()  # beside what its access, query and body imply
 
 
-async def recommendations(front: Storefront, _: web.Request, query: shapes.ListQuery) -> bytes:
+async def recommendations(backend: Backend, _: web.Request, query: shapes.ListQuery) -> bytes:
     """Rank a list for a visitor, known or not."""
-    return await front.recommend(Ask(**msgspec.structs.asdict(query)))
+    return await backend.recommend(ListRequest(**msgspec.structs.asdict(query)))
 
 
-async def similar(front: Storefront, request: web.Request, query: shapes.SimilarQuery) -> bytes:
+async def similar(backend: Backend, request: web.Request, query: shapes.SimilarQuery) -> bytes:
     """List the items that go with an item, for no visitor in particular."""
-    return await recommendations(front, request, query)
+    return await recommendations(backend, request, query)
 
 
-async def features(front: Storefront, _: web.Request, query: shapes.VisitorQuery) -> dict[str, Any]:
+async def features(backend: Backend, _: web.Request, query: shapes.VisitorQuery) -> dict[str, Any]:
     """Show a visitor's session, window, recent items and searches."""
-    if (found := await front.features(query.user_id)) is None:
-        raise RefusedError(404, "no visitor with this user_id: never seen, expired or erased")
+    if (found := await backend.features(query.user_id)) is None:
+        raise RequestError(404, "no visitor with this user_id: never seen, expired or erased")
     return found
 
 
-async def post_events(front: Storefront, request: web.Request, _: shapes.Query) -> shapes.Accepted:
+async def post_events(backend: Backend, request: web.Request, _: shapes.Query) -> shapes.Accepted:
     """Send clicks to Kafka. If one is invalid, none is sent."""
     clicks = [bytes(click) for click in await read_entries(request, msgspec.Raw)]
-    await front.post_events(clicks)
+    await backend.post_events(clicks)
     return shapes.Accepted(len(clicks))
 
 
-async def put_items(front: Storefront, request: web.Request, _: shapes.Query) -> shapes.Accepted:
+async def put_items(backend: Backend, request: web.Request, _: shapes.Query) -> shapes.Accepted:
     """Add or replace catalogue items. Of two with one id, the later counts."""
     changes: dict[str, CatalogItem] = {}
     unread: set[str] = set()
@@ -62,21 +62,21 @@ async def put_items(front: Storefront, request: web.Request, _: shapes.Query) ->
             item = item_of(record)
             unread.update(unread_keys(record))
         except ValueError as error:
-            raise RefusedError(400, f"item {number}: {error}") from None
+            raise RequestError(400, f"item {number}: {error}") from None
         changes[item.item_id] = item
-    await front.change_catalog(changes)
+    await backend.change_catalog(changes)
     return shapes.Accepted(len(changes), sorted(unread) or msgspec.UNSET)
 
 
-async def delete_item(front: Storefront, _: web.Request, query: shapes.ItemQuery) -> shapes.Accepted:
+async def delete_item(backend: Backend, _: web.Request, query: shapes.ItemQuery) -> shapes.Accepted:
     """Delete an item from the catalogue, and so from every list."""
-    await front.change_catalog({query.item_id: None})
+    await backend.change_catalog({query.item_id: None})
     return shapes.Accepted(1)
 
 
-async def forget_visitor(front: Storefront, _: web.Request, query: shapes.VisitorQuery) -> shapes.Accepted:
+async def forget_visitor(backend: Backend, _: web.Request, query: shapes.VisitorQuery) -> shapes.Accepted:
     """Erase a visitor."""
-    await front.forget(query.user_id)
+    await backend.forget(query.user_id)
     return shapes.Accepted(1)
 
 

@@ -8,12 +8,12 @@ import uvloop
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from nextclick.api.access import Gate
+from nextclick.api.access import Authoriser
 from nextclick.api.app import make_app
+from nextclick.api.backend import open_backend
 from nextclick.api.settings import DEFAULT_PORT
-from nextclick.listening import listening, until_stopped
+from nextclick.runtime.listening import listening, until_stopped
 from nextclick.settings import Settings
-from nextclick.storefront import open_storefront
 
 log = logging.getLogger("nextclick")
 
@@ -30,10 +30,10 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
 @asynccontextmanager
 async def serving(settings: Settings) -> AsyncIterator[str]:
     """Open the storefront and answer HTTP on this event loop. Yields the server's URL."""
-    gate, port = Gate(settings.host, settings), settings.port or DEFAULT_PORT
+    gate, port = Authoriser(settings.host, settings), settings.port or DEFAULT_PORT
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
-    async with open_storefront(settings) as front:
-        app = make_app(front, settings, gate)
+    async with open_backend(settings) as backend:
+        app = make_app(backend, settings, gate)
         async with listening(
             app, settings.host, port, shutdown_timeout=_DRAIN_S, max_line_size=_MAX_URL_BYTES
         ) as url:

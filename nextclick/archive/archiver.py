@@ -10,20 +10,20 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from nextclick.archive.files import Archive, Stream
-from nextclick.archive.tail import Tail
-from nextclick.archive.upkeep import Upkeep
-from nextclick.former_names import former_archives
-from nextclick.ledger import Ledger, passing_cause
-from nextclick.service import run_service
+from nextclick.archive.tail import PartitionWriter
+from nextclick.archive.upkeep import Maintenance
+from nextclick.erasure.follower import Ledger, passing_cause
+from nextclick.erasure.former_names import former_archives
+from nextclick.runtime.service import run_service
 from nextclick.settings import Settings
-from streams.erasures import Erasures
+from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
-from streams.identity import Identity
-from streams.storage import StorageError
-from streams.transport.cluster import Cluster, Topic, client_options, consuming
-from streams.transport.peek import topic_names
-from streams.transport.progress import Progress
-from streams.transport.work import PASSING_FAULTS, describe_fault
+from streams.storage.files import StorageError
+from streams.storage.ownership import Identity
+from streams.transport.consumer.progress import Progress
+from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
+from streams.transport.kafka.cluster import Cluster, Topic, client_options, consuming
+from streams.transport.kafka.peek import topic_names
 
 log = logging.getLogger("nextclick")
 
@@ -38,7 +38,7 @@ class Archiver:
         self._settings = settings
         self._archive = Archive(settings.archive, settings.name)
         self._erasures = Erasures()
-        self._upkeep = Upkeep(self._archive, settings.archive_retention, self._erasures, self._beat)
+        self._upkeep = Maintenance(self._archive, settings.archive_retention, self._erasures, self._beat)
         self._clicks = Counter("nextclick_archived_events", "Clicks archived", registry=self.registry)
         self._lag = Gauge(
             "nextclick_archive_lag_records",
@@ -68,15 +68,17 @@ class Archiver:
                         self._held_up(f"no worker has created the topic {events} yet")
                 except FileNotFoundError:
                     log.warning("another archiver is at work on %s; one is enough", self._settings.archive)
-                except (StorageError, *PASSING_FAULTS) as error:
-                    self._held_up(describe_fault(error))
+                except (StorageError, *TRANSIENT_ERRORS) as error:
+                    self._held_up(describe_error(error))
                 except NextclickError as error:
                     if not (cause := passing_cause(error)):
                         raise
-                    self._held_up(describe_fault(cause))
+                    self._held_up(describe_error(cause))
                 await asyncio.sleep(_RETRY_S)
 
-    async def _resume(self, consumer: AIOKafkaConsumer, topic: Topic) -> dict[TopicPartition, Tail]:
+    async def _resume(
+        self, consumer: AIOKafkaConsumer, topic: Topic
+    ) -> dict[TopicPartition, PartitionWriter]:
         partitions, topic_id = sorted(consumer.assignment()), topic.id[:12]
         parts = [p for p in await asyncio.to_thread(self._archive.parts) if p.stream.topic_id == topic_id]
         firsts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
@@ -89,7 +91,7 @@ class Archiver:
         tails = {}
         for p in partitions:
             stream, held = Stream(topic_id, 0, p.partition), range(firsts[p], ends[p])
-            tails[p] = await asyncio.to_thread(Tail, self._archive, stream, parts, held)
+            tails[p] = await asyncio.to_thread(PartitionWriter, self._archive, stream, parts, held)
             consumer.seek(p, tails[p].written)
         return tails
 
@@ -131,7 +133,7 @@ class Archiver:
                     due_at = time.monotonic() + every_s if due else due_at
                 self._beat(time.time() - min(consumer.last_poll_timestamp(p) or 0 for p in tails) / 1000)
 
-    def _flush(self, tails: Mapping[TopicPartition, Tail], tidy: bool) -> None:
+    def _flush(self, tails: Mapping[TopicPartition, PartitionWriter], tidy: bool) -> None:
         for tail in tails.values():
             self._clicks.inc(tail.flush(self._erasures, self._upkeep.oldest_day()))
         self._trouble = ""

@@ -17,13 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from streams.erasure_copy import ErasureCopy
-from streams.erasures import Erasures
+from streams.erasure.file_copy import ErasureCopy
+from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
 from streams.events import EventBatch, Kind, make_batch
-from streams.identity import Identity, Ownership
-from streams.packing import MAX_ROWS, Marks, Source
-from streams.storage import Storage
+from streams.repartition.codec import MAX_ROWS, HighWaterMarks, Source
+from streams.storage.files import Storage
+from streams.storage.ownership import Identity, Ownership
 
 ARCHIVE_FORMAT = 1
 SCHEMA = pa.schema(
@@ -51,7 +51,7 @@ class Stream(NamedTuple):
     partition: int
 
 
-class Part(NamedTuple):
+class ArchiveFile(NamedTuple):
     stream: Stream
     first: int
     end: int
@@ -84,7 +84,7 @@ def without_erased(rows: pa.Table, stream: Stream, erasures: Erasures) -> pa.Tab
     return erasures.filter(rows, Source("", stream.topic_id, stream.partition))
 
 
-def cover(parts: Iterable[Part]) -> Iterator[tuple[Part, int]]:
+def cover(parts: Iterable[ArchiveFile]) -> Iterator[tuple[ArchiveFile, int]]:
     """Yield the parts that hold something which those before them do not, each with the offset it is at."""
     covered: dict[Stream, int] = {}
     for part in sorted(parts, key=lambda part: (part.stream, part.first, -part.end)):
@@ -107,22 +107,22 @@ class Archive:
     def folder(self, day: date) -> str:
         return f"{self.name}/day={day}"
 
-    def _file(self, part: Part) -> str:
+    def _file(self, part: ArchiveFile) -> str:
         topic_id, epoch, partition = part.stream
         return (
             f"{self.folder(part.day)}/{topic_id}-{epoch}-{partition}-{part.first:012}-{part.end:012}.parquet"
         )
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[ArchiveFile]:
         parts = []
         for file in self.storage.list(self.name):
             if match := _NAME.fullmatch(file.name.partition("/")[2]):
                 epoch, partition, first, end = map(int, match.groups()[2:])
                 stream = Stream(match[2], epoch, partition)
-                parts.append(Part(stream, first, end, date.fromisoformat(match[1]), file.size))
+                parts.append(ArchiveFile(stream, first, end, date.fromisoformat(match[1]), file.size))
         return parts
 
-    def write(self, part: Part, rows: pa.Table, marks: Marks) -> None:
+    def write(self, part: ArchiveFile, rows: pa.Table, marks: HighWaterMarks) -> None:
         footer = _Footer(ARCHIVE_FORMAT, msgspec.Raw(msgspec.json.encode(list(marks.items()))))
         rows, out = (
             rows.replace_schema_metadata({_FOOTER: msgspec.json.encode(footer)}),
@@ -131,11 +131,11 @@ class Archive:
         pq.write_table(rows, out, compression="zstd", write_page_checksum=True)
         self.storage.write(self._file(part), out.getvalue())
 
-    def delete(self, part: Part) -> None:
+    def delete(self, part: ArchiveFile) -> None:
         self.storage.delete(self._file(part))
 
     @contextmanager
-    def _open(self, part: Part, whole: bool = False) -> Iterator[tuple[pq.ParquetFile, _Footer]]:
+    def _open(self, part: ArchiveFile, whole: bool = False) -> Iterator[tuple[pq.ParquetFile, _Footer]]:
         name = self._file(part)
         place = f"{self.storage.location}: {name}"
         with self.storage.open(name) as source:
@@ -153,20 +153,20 @@ class Archive:
                     raise
                 raise DamagedFileError(f"{place} is damaged ({error}); restore or delete it") from error
 
-    def visitors(self, part: Part) -> pa.StringArray:
+    def visitors(self, part: ArchiveFile) -> pa.StringArray:
         with self._open(part, whole=True) as (file, _):
             return pc.unique(file.read(["user_id"], use_threads=False)["user_id"])
 
-    def read(self, part: Part, start: int = 0) -> pa.Table:
+    def read(self, part: ArchiveFile, start: int = 0) -> pa.Table:
         """Return the part's rows from the offset `start` on."""
         with self._open(part, whole=True) as (file, _):
             rows = file.read(use_threads=False)
         return rows.filter(rows["seq"].to_numpy() >= start * MAX_ROWS) if start > part.first else rows
 
-    def count(self, part: Part) -> int:
+    def count(self, part: ArchiveFile) -> int:
         with self._open(part) as (file, _):
             return int(file.metadata.num_rows)
 
-    def marks(self, part: Part) -> Marks:
+    def marks(self, part: ArchiveFile) -> HighWaterMarks:
         with self._open(part) as (_, footer):
             return dict(msgspec.json.decode(footer.marks, type=list[tuple[Source, int]]))

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextclick.archive.files import Archive, Part, cover, events_of, without_erased
+from nextclick.archive.files import Archive, ArchiveFile, cover, events_of, without_erased
 from nextclick.settings import Settings
-from offline_training.logs.log import in_time_order
-from streams.erasures import Erasures
+from offline_training.readers.log import in_time_order
+from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
 from streams.events import EVENT_SCHEMA
-from streams.texts import keys_of, texts_of
+from streams.jit.strings import keys_of, texts_of
 
 _TRIES = 5
 
@@ -31,7 +31,7 @@ def _without_repeats(events: pa.Table) -> pa.Table:
     return events.filter(keep)
 
 
-class Span:
+class TrainingSpan:
     def __init__(self, settings: Settings, erasures: Erasures | None = None) -> None:
         self.erased = 0  # events that the last read left out
         self._erasures = erasures
@@ -39,7 +39,7 @@ class Span:
         self._archive = Archive(settings.archive, settings.name)
         self._count = lru_cache(100_000)(self._archive.count)
 
-    def _parts(self) -> list[tuple[Part, int]]:
+    def _parts(self) -> list[tuple[ArchiveFile, int]]:
         """Return the span's whole days, but none before the one that makes up `training_events`."""
         parts = list(cover(self._archive.parts()))
         days, chosen, events = sorted({part.day for part, _ in parts}, reverse=True), set(), 0

@@ -9,28 +9,28 @@ from typing import NamedTuple
 import pyarrow as pa
 from aiokafka import ConsumerRecord
 
-from nextclick.archive.files import Archive, Part, Stream, rows_of, without_erased
-from streams.arrivals import gather
-from streams.erasures import Erasures
-from streams.packing import Marks
+from nextclick.archive.files import Archive, ArchiveFile, Stream, rows_of, without_erased
+from streams.erasure.ledger import Erasures
+from streams.repartition.batch import gather
+from streams.repartition.codec import HighWaterMarks
 
 log = logging.getLogger("nextclick")
 
 
 class _Waiting(NamedTuple):
-    part: Part
+    part: ArchiveFile
     rows: list[pa.Table]
-    marks: Marks
+    marks: HighWaterMarks
 
 
 def _day_of(record: ConsumerRecord) -> date:
     return datetime.fromtimestamp(record.timestamp / 1000, UTC).date()
 
 
-class Tail:
+class PartitionWriter:
     """Blocks. It starts from the files alone, so a crash at any point loses and repeats nothing."""
 
-    def __init__(self, archive: Archive, stream: Stream, parts: Iterable[Part], held: range) -> None:
+    def __init__(self, archive: Archive, stream: Stream, parts: Iterable[ArchiveFile], held: range) -> None:
         """`held` are the offsets that Kafka has of the partition."""
         own = [part for part in parts if part.stream._replace(epoch=0) == stream]
         last = max(own, key=lambda part: (part.stream.epoch, part.end), default=None)
@@ -57,7 +57,7 @@ class Tail:
         for day, same_day in groupby(records, _day_of):
             values = [(record.offset, record.value) for record in same_day]
             arrivals = gather([(values, self._marks)], erasures)
-            part = Part(self._stream, self._read, values[-1][0] + 1, day)
+            part = ArchiveFile(self._stream, self._read, values[-1][0] + 1, day)
             rows: list[pa.Table] = []
             if self._waiting and self._waiting[-1].part.day == day:
                 before, rows, _ = self._waiting.pop()

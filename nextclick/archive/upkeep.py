@@ -8,11 +8,11 @@ from datetime import UTC, date, datetime, timedelta
 
 import pyarrow as pa
 
-from nextclick.archive.files import Archive, DamagedFileError, Part, cover, without_erased
+from nextclick.archive.files import Archive, ArchiveFile, DamagedFileError, cover, without_erased
 from nextclick.archive.visitor_index import VisitorIndex
-from streams.erasures import NEVER, Erasures
-from streams.storage import DRAFT, StorageError
-from streams.texts import keys_of, texts_of
+from streams.erasure.ledger import NEVER, Erasures
+from streams.jit.strings import keys_of, texts_of
+from streams.storage.files import DRAFT, StorageError
 
 log = logging.getLogger("nextclick")
 
@@ -21,10 +21,10 @@ _SMALL_FILES = 30  # of a partition, in a day that is not over
 _ABANDONED_S = 600
 _SWEEP_SHARE = 0.1  # of the time, at most, goes to looking for erased visitors
 
-Run = list[tuple[Part, int]]
+Run = list[tuple[ArchiveFile, int]]
 
 
-def _runs(parts: Sequence[Part]) -> Iterator[Run]:
+def _runs(parts: Sequence[ArchiveFile]) -> Iterator[Run]:
     """Yield what could be one file. It has no gap: the name would claim rows that the file lacks."""
     run: Run = []
     for part, start in cover(parts):
@@ -39,7 +39,7 @@ def _runs(parts: Sequence[Part]) -> Iterator[Run]:
         yield run
 
 
-class Upkeep:
+class Maintenance:
     """Blocks. `beat` is called after each step of a long job."""
 
     def __init__(
@@ -85,7 +85,7 @@ class Upkeep:
                     self._rewrite(self._archive, run)
 
     def _sweep(self) -> None:
-        archive_of: dict[Part, Archive] = {}
+        archive_of: dict[ArchiveFile, Archive] = {}
         for archive in (*self.former, self._archive):
             with self._step():
                 archive_of |= dict.fromkeys(archive.parts(), archive)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextclick.archive.files import Part
-from streams.erasures import Erasures
-from streams.kernels import Longs
+from nextclick.archive.files import ArchiveFile
+from streams.erasure.ledger import Erasures
+from streams.jit.kernels import Longs
 
 _MOST_BYTES = 128 * 2**20  # 4 for each visitor of each file
 _UNINDEXED_EVERY_S = 3600  # files past that limit are read for all the erasures of so long at once
@@ -24,10 +24,10 @@ class _Swept(NamedTuple):
 class VisitorIndex:
     def __init__(self, erasures: Erasures) -> None:
         self._erasures = erasures
-        self._files: dict[Part, _Swept] = {}
+        self._files: dict[ArchiveFile, _Swept] = {}
         self._bytes = 0
 
-    def to_read(self, parts: Iterable[Part]) -> list[Part]:
+    def to_read(self, parts: Iterable[ArchiveFile]) -> list[ArchiveFile]:
         """Return those of all the parts that may have a visitor who was erased since they were swept."""
         changes, now = len(self._erasures.changes), time.monotonic()
         erased_since: dict[int, NDArray[np.uint32]] = {}
@@ -49,7 +49,7 @@ class VisitorIndex:
         self._bytes = sum(each.visitors.nbytes for each in self._files.values() if each.visitors is not None)
         return due
 
-    def add(self, part: Part, visitors: Longs, changes: int) -> None:
+    def add(self, part: ArchiveFile, visitors: Longs, changes: int) -> None:
         """Record that a part with these visitors is clean of the ledger's first `changes` changes."""
         halves = np.unique(_halves(visitors))
         fits = self._bytes + halves.nbytes <= _MOST_BYTES

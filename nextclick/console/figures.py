@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from nextclick.figures import Figures
+from nextclick.monitoring.figures import Figures
 
 
 def for_page(figures: Figures) -> dict[str, Any]:

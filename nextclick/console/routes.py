@@ -6,17 +6,17 @@ from typing import Any
 
 from aiohttp import web
 
-from inference.versions import ModelStore
-from nextclick.api.answers import Handler, answer
-from nextclick.api.reading import read_entries
+from inference.model.store import ModelStore
+from nextclick.api.backend import Backend
+from nextclick.api.parsing import read_entries
+from nextclick.api.responses import Handler, answer
 from nextclick.console.figures import for_page
 from nextclick.console.page import add_page
-from nextclick.figures import figures_of
+from nextclick.monitoring.figures import figures_of
 from nextclick.settings import Settings
-from nextclick.storefront import Storefront
-from streams.texts import unpack
-from streams.transport.group import LagGauge, records_by_topic
-from streams.transport.work import PASSING_FAULTS
+from streams.jit.strings import unpack
+from streams.transport.consumer.work import TRANSIENT_ERRORS
+from streams.transport.kafka.group import LagGauge, records_by_topic
 
 _SHOWN_PRODUCTS = 120
 _SHOWN_VERSIONS = 50
@@ -25,20 +25,20 @@ _SHOWN_VERSIONS = 50
 class _Sources:
     """The storefront's look-ups wait for its engine, so they are made off the event loop."""
 
-    def __init__(self, front: Storefront, settings: Settings) -> None:
-        self._front = front
+    def __init__(self, backend: Backend, settings: Settings) -> None:
+        self._backend = backend
         self._models = ModelStore(settings.models)
-        self._lag = LagGauge(settings, front.cluster)
+        self._lag = LagGauge(settings, backend.cluster)
 
     async def connected(self, _: web.Application) -> AsyncIterator[None]:
         async with self._lag.connected():
             yield
 
     def _version(self) -> str | None:
-        return self._front.model.version if self._front.model else None
+        return self._backend.model.version if self._backend.model else None
 
     def _described(self, item_id: str) -> dict[str, Any]:
-        item = self._front.item(item_id)
+        item = self._backend.item(item_id)
         title, categories = (item.title, item.categories) if item else ("", ())
         return {"item_id": item_id, "title": title or item_id, "categories": categories}
 
@@ -46,7 +46,7 @@ class _Sources:
         return await asyncio.to_thread(lambda: [self._described(item_id) for item_id in item_ids])
 
     def _popular(self) -> list[str]:
-        if not (model := self._front.model):
+        if not (model := self._backend.model):
             return []
         item_ids = unpack(model.item_ids)
         return [item_ids[item].decode() for item in model.parameters.candidates.popular[:_SHOWN_PRODUCTS]]
@@ -54,9 +54,9 @@ class _Sources:
     async def status(self, _: web.Request) -> object:
         try:
             lag = records_by_topic(await self._lag.read())
-        except PASSING_FAULTS:
+        except TRANSIENT_ERRORS:
             lag = None
-        return {"model": self._version(), "lag": lag, **for_page(figures_of(await self._front.totals()))}
+        return {"model": self._version(), "lag": lag, **for_page(figures_of(await self._backend.totals()))}
 
     async def versions(self, _: web.Request) -> object:
         versions = [
@@ -66,15 +66,15 @@ class _Sources:
         return {"current": self._version(), "versions": versions}
 
     async def interests(self, _: web.Request) -> object:
-        model = self._front.model
+        model = self._backend.model
         return {
             "version": self._version(),
-            "interests": await asyncio.to_thread(self._front.interests) if model else [],
+            "interests": await asyncio.to_thread(self._backend.interests) if model else [],
             "transitions": model.parameters.hmm.transitions.tolist() if model else [],
         }
 
     async def products(self, _: web.Request) -> object:
-        listed = [item.item_id for item in await asyncio.to_thread(self._front.browse, _SHOWN_PRODUCTS)]
+        listed = [item.item_id for item in await asyncio.to_thread(self._backend.browse, _SHOWN_PRODUCTS)]
         return await self._describe(listed or self._popular())
 
     async def items(self, request: web.Request) -> object:
@@ -89,10 +89,10 @@ def _as_json(source: Callable[[web.Request], Awaitable[object]]) -> Handler:
 
 
 def add_console(
-    app: web.Application, front: Storefront, settings: Settings, guard: Callable[[Handler], Handler]
+    app: web.Application, backend: Backend, settings: Settings, guard: Callable[[Handler], Handler]
 ) -> None:
     """Serve the page at `/`, and its data under `/console/`, each route behind `guard`."""
-    sources = _Sources(front, settings)
+    sources = _Sources(backend, settings)
     app.cleanup_ctx.append(sources.connected)
     add_page(app)
     for source in (sources.status, sources.versions, sources.interests, sources.products):

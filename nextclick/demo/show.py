@@ -22,18 +22,18 @@ from rich.console import Console
 from rich.text import Text
 
 from nextclick.api.server import serving
+from nextclick.cli.commands.send import send_events
+from nextclick.click_logs import read_events
 from nextclick.demo.shop import PRODUCTS, catalog, generate_clicks
 from nextclick.demo.trickle import trickle
-from nextclick.logs import read_events
-from nextclick.send import send_events
+from nextclick.retraining.release import release
+from nextclick.runtime.worker import Worker, working
 from nextclick.settings import Settings
 from nextclick.stack import local_stack
 from nextclick.stack.server import LOOPBACK, free_ports
-from nextclick.training import release
-from nextclick.worker import Worker, working
 from streams.errors import NextclickError
 from streams.events import make_batch
-from streams.transport.cluster import client_options
+from streams.transport.kafka.cluster import client_options
 
 _SHOWN_ITEMS, _SHOWN_CLICKS = 4, 10
 _PATIENCE_S = 120

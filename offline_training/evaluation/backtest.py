@@ -7,31 +7,31 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from inference.catalog import Catalog
-from inference.model import Model
+from inference.catalog.index import Catalog
+from inference.model.parameters import Model
 from inference.settings import RankingSettings
-from offline_training.evaluation.baselines import Entry, baseline_entries
+from offline_training.evaluation.baselines.scans import model_entries
+from offline_training.evaluation.baselines.tuning import Entry, baseline_entries
 from offline_training.evaluation.cases import Cases, cases_of, segments_of
 from offline_training.evaluation.metrics import CONFIDENCE
-from offline_training.evaluation.portrait import portrait_of
+from offline_training.evaluation.model_summary import summary_of
 from offline_training.evaluation.results import ENGINE, Evaluation, Protocol
-from offline_training.evaluation.scans import model_entries
 from offline_training.evaluation.scoring import score
 from offline_training.evaluation.timeline import NONE, Timeline, numbers_of, timeline_of
-from offline_training.replaying import Replay
+from offline_training.replay import Replay
 from offline_training.settings import TrainingSettings
 from offline_training.train import ablations
 from streams.errors import NextclickError
-from streams.kernels import Ints
+from streams.jit.kernels import Ints
 from streams.settings import BehaviourSettings
-from streams.views import Views
+from streams.visitors.views import Views
 
 TRAINING_SHARE = 0.9
 FEWEST_LISTS = 20
 RULES = {"exclude_purchased": True, "category_cap": 5, "popularity_damping": 0.5, "diversity": 0.5}
 
 
-class Plan(NamedTuple):
+class BacktestOptions(NamedTuple):
     training: TrainingSettings
     behaviour: BehaviourSettings
     ranking: RankingSettings  # its `top_k` is the cut-off
@@ -40,7 +40,7 @@ class Plan(NamedTuple):
     catalog: Catalog | None = None
 
 
-def _without_duplicates(log: pa.Table, plan: Plan) -> pa.Table:
+def _without_duplicates(log: pa.Table, plan: BacktestOptions) -> pa.Table:
     """Keep the events that the engine accepts, so that each has a list and no baseline counts one twice."""
     accepted = Replay(None, plan.ranking, plan.behaviour).views(log)
     return pa.Table.from_batches(
@@ -48,7 +48,7 @@ def _without_duplicates(log: pa.Table, plan: Plan) -> pa.Table:
     )
 
 
-def _checked_cases(timeline: Timeline, plan: Plan) -> Cases:
+def _checked_cases(timeline: Timeline, plan: BacktestOptions) -> Cases:
     events = len(timeline.items)
     cases = cases_of(timeline, int(events * TRAINING_SHARE), events, plan.most_lists, plan.training.seed)
     if cases.population < FEWEST_LISTS:
@@ -78,7 +78,7 @@ def _replayed(log: pa.Table, timeline: Timeline, cases: Cases, replay: Replay) -
     return np.concatenate(parts), batches
 
 
-def _protocol_of(timeline: Timeline, cases: Cases, plan: Plan) -> Protocol:
+def _protocol_of(timeline: Timeline, cases: Cases, plan: BacktestOptions) -> Protocol:
     return Protocol(
         events=len(timeline.items),
         training_events=cases.split,
@@ -96,7 +96,7 @@ def _protocol_of(timeline: Timeline, cases: Cases, plan: Plan) -> Protocol:
     )
 
 
-def backtest(log: pa.Table, plan: Plan, tell: Callable[[str], None] | None = None) -> Evaluation:
+def backtest(log: pa.Table, plan: BacktestOptions, tell: Callable[[str], None] | None = None) -> Evaluation:
     """Evaluate on clicks of EVENT_SCHEMA, in time order. `tell` hears of progress, and turns on its bars."""
     log = _without_duplicates(log, plan)
     timeline = timeline_of(log, plan.behaviour)
@@ -137,5 +137,5 @@ def backtest(log: pa.Table, plan: Plan, tell: Callable[[str], None] | None = Non
         _protocol_of(timeline, cases, plan),
         [method for method in methods if method.kind != "ablation"],
         [method for method in methods if method.kind == "ablation"],
-        portrait_of(model),
+        summary_of(model),
     )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offline_training.evaluation.timeline import NONE, Timeline
-from streams.kernels import Flags, Ints
+from streams.jit.kernels import Flags, Ints
 
 
 class Cases(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 
 from offline_training.evaluation.cases import targets_of
 from offline_training.evaluation.timeline import NONE, Timeline, holds, item_counts
-from streams.kernels import Doubles, Ints, Longs, kernel
+from streams.jit.kernels import Doubles, Ints, Longs, kernel
 
 METRICS = ("hr", "mrr", "ndcg", "precision", "recall", "popularity")  # those that are a mean over lists
 RESAMPLES = 1000

@@ -58,7 +58,7 @@ class Interest(Struct):
     items: list[tuple[str, float]]  # the likeliest, with their probabilities
 
 
-class Portrait(Struct):
+class ModelSummary(Struct):
     """What the model learnt. Interests are in order of their share."""
 
     states: int
@@ -71,7 +71,7 @@ class Evaluation(Struct):
     protocol: Protocol
     methods: list[Method]  # nextclick first
     ablations: list[Method]
-    model: Portrait
+    model: ModelSummary
 
     def ranked(self) -> list[Method]:
         return sorted(self.methods, key=lambda method: -method.metrics["all"]["mrr"].value)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from offline_training.evaluation.baselines import Entry
+from offline_training.evaluation.baselines.tuning import Entry
 from offline_training.evaluation.cases import Cases, segments_of
 from offline_training.evaluation.metrics import bootstrap, coverage, measure
 from offline_training.evaluation.results import METRIC_TITLES, Estimate, Method
 from offline_training.evaluation.timeline import Timeline
-from streams.kernels import Doubles
+from streams.jit.kernels import Doubles
 
 
 def _estimates(table: Doubles) -> dict[str, Estimate]:

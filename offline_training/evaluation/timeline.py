@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from offline_training.dataset import dataset_of
-from streams.kernels import Ints, Longs, kernel
+from offline_training.data.dataset import dataset_of
+from streams.jit.kernels import Ints, Longs, kernel
+from streams.jit.strings import keys_of
 from streams.settings import BehaviourSettings
-from streams.texts import keys_of
 
 NONE = -1
 LOOK_BACK = 200  # of a visitor's events, in search of their recent items

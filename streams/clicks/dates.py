@@ -41,7 +41,7 @@ _NOISE = re.compile(
 )
 _TOKEN = re.compile(r"0+|[^-0/.,\s年月日]+")
 
-Span = tuple[int, int]
+TrainingSpan = tuple[int, int]
 
 
 class Layout(NamedTuple):
@@ -102,11 +102,11 @@ def layout_of(shape: bytes) -> Layout | None:
     )
 
 
-def _weighted(span: Span, last_weight: int) -> list[tuple[int, int]]:
+def _weighted(span: TrainingSpan, last_weight: int) -> list[tuple[int, int]]:
     return [(at, last_weight * 10 ** (span[1] - 1 - at)) for at in range(*span)]
 
 
-def _date(text: str) -> tuple[list[Span | int], tuple[str, ...]] | None:
+def _date(text: str) -> tuple[list[TrainingSpan | int], tuple[str, ...]] | None:
     """Return the three parts of a date, each a span of digits or a named month, and their possible orders."""
     tokens = list(_TOKEN.finditer(text))
     if [token[0] for token in tokens] == ["0" * 8]:

@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streams.clicks.cells import first_filled, id_text
-from streams.clicks.faults import Fault, Faults, Reason
+from streams.clicks.columns import first_filled, id_text
+from streams.clicks.json_records import Object, not_an_object
 from streams.clicks.mapping import SESSION, FieldMapping, Path, Vocabulary, plain_name
-from streams.clicks.messages import Object, not_an_object
-from streams.clicks.rules import Rows
+from streams.clicks.rejects import Fault, Faults, Reason
 from streams.clicks.settings import LIST_FIELDS, VISITOR_FIELDS
+from streams.clicks.validation import Rows
 
 MAX_EVENTS_PER_RECORD = 1000
 MAX_COPIED_TEXT = 200_000  # characters

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streams.clicks.cells import STRING, Column, as_text, is_text, layout
+from streams.clicks.columns import STRING, Column, as_text, is_text, layout
 from streams.clicks.dates import LONGEST_TIME, Layout, layout_of
-from streams.clicks.faults import Fault, Faults, Reason, shown
+from streams.clicks.rejects import Fault, Faults, Reason, shown
 from streams.clicks.settings import ClickSettings, DateOrder
 
 # Below every time that can be written.

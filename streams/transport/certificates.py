@@ -6,7 +6,7 @@ _OUT_OF_DATE = (9, 10)  # OpenSSL's X509_V_ERR codes
 _OTHER_NAME = (62, 64)
 
 
-def distrust(error: ssl.SSLCertVerificationError, ca_setting: str) -> str:
+def explain_certificate_error(error: ssl.SSLCertVerificationError, ca_setting: str) -> str:
     """Return the cause and the way out, to follow the server's name."""
     if error.verify_code in _OTHER_NAME:
         return "has a certificate for another host name; reach it by a name that the certificate lists"

@@ -10,10 +10,10 @@ from types import SimpleNamespace
 import pyarrow.parquet as pq
 import pytest
 
-from benchmarks.rig import Installation, call, probe
-from benchmarks.traffic import START_MS
 from nextclick.demo.shop import generate_clicks
 from tests.deploy.local_compose import ROOT, LocalCompose
+from tests.support.installation import Installation, call, probe
+from tests.support.traffic import START_MS
 
 # numba opens a kernel's .nbc file to load it, and a draft of that file to save it.
 NOTE_KERNELS = """

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 import yaml
 
-from nextclick import cli
+from nextclick.cli import main as cli
 from nextclick.settings import Settings, load_settings
 from nextclick.stack.programs import Program, find
 from tests.deploy.local_compose import ROOT

@@ -4,17 +4,17 @@ import json
 
 import numpy as np
 
-from inference.catalog import changes_of
-from inference.engine import PIECE_BYTES, Recommender
-from inference.ranking import Knowledge
+from inference.catalog.index import changes_of
+from inference.ranking.ranker import SharedState
+from inference.recommender import PIECE_BYTES, Recommender
 from inference.settings import RankingSettings
-from streams.arrivals import gather
-from streams.behaviour import Behaviour
 from streams.catalog_records import CatalogItem
-from streams.erasures import Erasures
+from streams.erasure.ledger import Erasures
 from streams.events import make_batch
-from streams.packing import Source, packed_by_visitor
+from streams.repartition.batch import gather
+from streams.repartition.codec import Source, packed_by_visitor
 from streams.settings import BehaviourSettings
+from streams.visitors.behaviour import Behaviour
 
 
 def pieces(item_ids, clicks, top_k):
@@ -32,8 +32,8 @@ def pieces(item_ids, clicks, top_k):
     arrivals = gather([(enumerate(records), {})], Erasures())
     states = [b""] * len(arrivals.visitors.ids)
     views = Behaviour(BehaviourSettings()).apply(arrivals.batch, arrivals.visitors, states).views
-    (knowledge := Knowledge()).catalog.apply(changes_of([CatalogItem(item_id) for item_id in item_ids]))
-    recommender, first = Recommender(None, RankingSettings(top_k=top_k), knowledge), 0
+    (shared := SharedState()).catalog.apply(changes_of([CatalogItem(item_id) for item_id in item_ids]))
+    recommender, first = Recommender(None, RankingSettings(top_k=top_k), shared), 0
     while first < clicks:
         yield (lists := recommender.answer(views, arrivals, np.zeros(1, np.int32), first).lists)
         first += len(lists)

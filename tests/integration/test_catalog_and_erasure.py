@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import redis
 
-from inference.versions import ModelStore
-from streams.texts import keys_of, texts_of
+from inference.model.store import ModelStore
+from streams.jit.strings import keys_of, texts_of
 
 
 def list_after(site, user, item):

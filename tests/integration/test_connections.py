@@ -6,7 +6,7 @@ from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.metadata import MetadataRequest
 
 from streams.settings import KafkaSettings
-from streams.transport.cluster import Cluster
+from streams.transport.kafka.cluster import Cluster
 
 
 def test_a_write_to_a_connection_that_has_just_broken_is_a_fault_of_kafkas(servers):

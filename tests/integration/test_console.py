@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.rig import PATIENCE_S, Installation, probe
 from nextclick.demo.shop import PRODUCTS, catalog
 from nextclick.stack.server import free_ports
+from tests.support.installation import PATIENCE_S, Installation, probe
 
 ADMIN, READER = "the-admin-token", "the-read-token"
 MARKUP = '<img src="planted.png" onerror="document.title = 1"><b>Tamper</b> & co'

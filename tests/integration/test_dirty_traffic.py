@@ -1,7 +1,7 @@
 import time
 
-from benchmarks import naive
-from benchmarks.traffic import START_MS, awkward_clicks
+from tests.support import naive
+from tests.support.traffic import START_MS, awkward_clicks
 
 DAY_MS = 86_400_000
 

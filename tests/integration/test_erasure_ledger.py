@@ -9,19 +9,19 @@ import pyarrow as pa
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from benchmarks.rig import Installation
 from nextclick.archive.archiver import Archiver
-from nextclick.cli import main
-from nextclick.erasure import read_erasures, read_ledger, record_erasure
-from nextclick.ledger import Ledger, models_copy
+from nextclick.cli.main import main
+from nextclick.erasure.follower import Ledger, models_copy
+from nextclick.erasure.recording import read_erasures, read_ledger, record_erasure
+from nextclick.runtime.topics import topic_configs
 from nextclick.settings import Settings, load_settings
-from nextclick.topics import topic_configs
-from streams.erasures import NEVER, Erasures, entry_of
-from streams.identity import Identity, Ownership
-from streams.storage import Storage
-from streams.transport.cluster import Cluster
-from streams.transport.outbox import Outbox
-from tests.nextclick.test_archive import Topic
+from streams.erasure.ledger import NEVER, Erasures, entry_of
+from streams.storage.files import Storage
+from streams.storage.ownership import Identity, Ownership
+from streams.transport.kafka.cluster import Cluster
+from streams.transport.kafka.producer import Producer
+from tests.nextclick.archive.test_archive import Topic
+from tests.support.installation import Installation
 
 HOUR_MS = 3_600_000
 
@@ -57,8 +57,8 @@ def produce(site, topic, value, key=None, **options):
 def erase(settings, user):
     async def action(cluster):
         topics = await cluster.ensure(topic_configs(settings, settings.events, settings.erasures))
-        async with aclosing(Outbox(settings)) as outbox:
-            await record_erasure(settings, cluster, outbox, topics[settings.events], user)
+        async with aclosing(Producer(settings)) as sender:
+            await record_erasure(settings, cluster, sender, topics[settings.events], user)
 
     with_cluster(settings, action)
 

@@ -6,9 +6,9 @@ import time
 import pytest
 import redis
 
-from benchmarks.failover import replicated
-from benchmarks.rig import Installation, call
 from nextclick.stack.server import free_ports
+from tests.support.failover import replicated
+from tests.support.installation import Installation, call
 
 MINUTE_MS = 60_000
 

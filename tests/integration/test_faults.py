@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks import injections as faults
-from benchmarks.harness import harness
 from benchmarks.kafka_injections import catalog_compacted, compacted_topics_deleted
+from tests.support import injections as faults
+from tests.support.harness import harness
 
 ONE_OF_EACH = (*faults.ON_WORKERS, *faults.ON_REDIS, *faults.ON_TOPICS, faults.broker_restart)
 ONE_OF_EACH += (catalog_compacted, compacted_topics_deleted)

@@ -20,10 +20,10 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
-from benchmarks.rig import Installation, call, metric, probe
-from nextclick.api.shapes import Features, RankedList
+from nextclick.api.schemas import Features, RankedList
 from nextclick.demo.shop import PRODUCTS
 from nextclick.stack.server import LOOPBACK, free_ports
+from tests.support.installation import Installation, call, metric, probe
 
 READ, EVENTS, ADMIN = "token-that-reads", "token-that-posts", "token-that-rules"
 CATALOGUE = {

@@ -3,9 +3,9 @@
 import json
 import shutil
 
-from benchmarks.rig import Installation, call, metric, probe
 from nextclick.stack import local_stack
 from nextclick.stack.server import free_ports
+from tests.support.installation import Installation, call, metric, probe
 
 CLICK = json.dumps({"user_id": "u1", "item_id": "Tarp"}).encode()
 

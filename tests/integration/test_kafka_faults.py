@@ -9,17 +9,17 @@ import pytest
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.protocol.commit import OffsetFetchRequest, OffsetFetchResponse_v3
 
-from benchmarks import topic_tools as tools
-from inference.catalog import Catalog
-from nextclick.catalog import send_changes
-from nextclick.catalog_feed import CatalogFeed
-from nextclick.topics import topic_configs
-from streams.transport.cluster import Cluster, client_options, consuming
-from streams.transport.follower import Follower
+from inference.catalog.index import Catalog
+from nextclick.cli.commands.catalog import send_changes
+from nextclick.runtime.catalog_feed import CatalogFeed
+from nextclick.runtime.topics import topic_configs
+from streams.transport.kafka.cluster import Cluster, client_options, consuming
+from streams.transport.kafka.follower import Follower
+from streams.transport.kafka.producer import Producer
+from streams.transport.kafka.scan import scanning
+from streams.transport.kafka.topic_ids import TopicIdsRequest
 from streams.transport.one_thread import OneThread
-from streams.transport.outbox import Outbox
-from streams.transport.scan import scanning
-from streams.transport.topic_ids import TopicIdsRequest
+from tests.support import topic_tools as tools
 
 
 @pytest.fixture
@@ -92,9 +92,9 @@ def test_asking_about_a_topic_does_not_create_it(site, settings):
 @asynccontextmanager
 async def following(settings):
     """Read the catalogue topic, as a starting worker does."""
-    async with Cluster.connect(settings) as cluster, aclosing(Outbox(settings)) as outbox:
+    async with Cluster.connect(settings) as cluster, aclosing(Producer(settings)) as sender:
         await cluster.ensure(topic_configs(settings, settings.catalog_topic))
-        feed = CatalogFeed(settings, cluster, outbox, catalog := Catalog(), OneThread("test"))
+        feed = CatalogFeed(settings, cluster, sender, catalog := Catalog(), OneThread("test"))
         follower = Follower(settings, cluster, {settings.catalog_topic: feed.apply})
         async with follower.caught_up():
             yield cluster, follower, feed, catalog
@@ -165,12 +165,12 @@ def test_a_compacted_catalogue_is_read_past_empty_markers_and_deleted_items_stay
     tools.abandon_transaction(site, topic)
 
     async def mark_while_items_are_added_again():
-        async with following(settings) as (_, _, feed, _), aclosing(Outbox(settings)) as outbox:
+        async with following(settings) as (_, _, feed, _), aclosing(Producer(settings)) as sender:
             write(site, topic, "back")
             write(site, topic, "back-slow-clock", timestamp=hour_ago_ms)
             write(site, topic, "back-elsewhere", partition=1)
             await feed.mark_deletions()
-            await send_changes(settings, outbox, {"by-route": None})
+            await send_changes(settings, sender, {"by-route": None})
 
     async def restart():
         async with following(settings) as (cluster, _, feed, catalog):

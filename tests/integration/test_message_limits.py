@@ -9,17 +9,17 @@ import numpy as np
 import pytest
 from aiokafka.errors import MessageSizeTooLargeError
 
-from benchmarks.rig import metric
-from benchmarks.topic_tools import settings_of
-from benchmarks.traffic import START_MS
 from nextclick.stack.server import free_ports
 from streams.events import Kind
-from streams.packing import order_rows, pack, unpack
-from streams.transport.cluster import Cluster
-from streams.transport.letters import Letter, send_letters
-from streams.transport.outbox import Outbox
-from streams.transport.shortening import shortened
-from streams.transport.snapshots import read_snapshot, write_snapshot
+from streams.repartition.codec import control_rows, pack, unpack
+from streams.stages.dead_letters import DeadLetter, send_dead_letters
+from streams.stages.shortening import shortened
+from streams.stages.snapshots import read_snapshot, write_snapshot
+from streams.transport.kafka.cluster import Cluster
+from streams.transport.kafka.producer import Producer
+from tests.support.installation import metric
+from tests.support.topic_tools import settings_of
+from tests.support.traffic import START_MS
 
 LIMIT = 20_000
 
@@ -30,10 +30,10 @@ def with_outbox(site, topic, send):
     site.create_topic(topic, 2, max_message_bytes=str(LIMIT))
 
     async def run():
-        async with Cluster.connect(settings) as cluster, aclosing(Outbox(settings)) as outbox:
-            producer = await outbox._started()
-            result = await send(outbox, settings, cluster)
-            assert await outbox._started() is producer
+        async with Cluster.connect(settings) as cluster, aclosing(Producer(settings)) as sender:
+            producer = await sender._started()
+            result = await send(sender, settings, cluster)
+            assert await sender._started() is producer
             return result
 
     return asyncio.run(run())
@@ -42,8 +42,8 @@ def with_outbox(site, topic, send):
 def test_a_snapshot_is_split_and_read_whole(site):
     topic, snapshot = f"{site.name}-snapshots", random.Random(1).randbytes(600_000)
 
-    async def send(outbox, settings, cluster):
-        await write_snapshot(outbox, topic, "layout", snapshot, 7)
+    async def send(sender, settings, cluster):
+        await write_snapshot(sender, topic, "layout", snapshot, 7)
         return await read_snapshot(settings, cluster, "layout")
 
     assert with_outbox(site, topic, send) == (snapshot, 7)
@@ -51,8 +51,8 @@ def test_a_snapshot_is_split_and_read_whole(site):
 
 def test_events_are_split_in_order(site):
     visitors = [f"{number:0500}" for number in range(300)]
-    records = pack(order_rows(Kind.TICK, [v.encode() for v in visitors], np.arange(300)), [])
-    ends = with_outbox(site, site.events, lambda outbox, *_: outbox.send_values(site.events, {0: records}))
+    records = pack(control_rows(Kind.TICK, [v.encode() for v in visitors], np.arange(300)), [])
+    ends = with_outbox(site, site.events, lambda sender, *_: sender.send_values(site.events, {0: records}))
     landed = [unpack(record.value())[0]["user_id"].to_pylist() for record in site.records(site.events)]
     assert [visitor for some in landed for visitor in some] == visitors
     assert ends == {0: len(landed)}
@@ -60,16 +60,18 @@ def test_events_are_split_in_order(site):
 
 def test_only_the_letters_that_are_too_large_are_cut_and_none_is_repeated(site):
     sizes = [10, 3_000_000, LIMIT - 1000, LIMIT + 1, 10]
-    letters = [Letter(b"key", b"x" * size, "clicks", 0, offset, 0) for offset, size in enumerate(sizes)]
-    with_outbox(site, site.dead_letters, lambda outbox, *_: send_letters(outbox, site.dead_letters, letters))
+    letters = [DeadLetter(b"key", b"x" * size, "clicks", 0, offset, 0) for offset, size in enumerate(sizes)]
+    with_outbox(
+        site, site.dead_letters, lambda sender, *_: send_dead_letters(sender, site.dead_letters, letters)
+    )
     landed = list(site.records(site.dead_letters))
     assert [[name for name, _ in r.headers()].count("cut") for r in landed] == [0, 1, 0, 1, 0]
     assert [len(r.value()) for r in landed] == [10, 16_384, LIMIT - 1000, LIMIT // 2, 10]
 
 
 def test_a_record_that_cannot_shrink_fails_alone(site):
-    async def send(outbox, *_):
-        large, small = (outbox.send(site.clicks, {0: [(None, b"x" * size, [])]}) for size in (LIMIT, 1))
+    async def send(sender, *_):
+        large, small = (sender.send(site.clicks, {0: [(None, b"x" * size, [])]}) for size in (LIMIT, 1))
         return await asyncio.gather(large, small, return_exceptions=True)
 
     error, ends = with_outbox(site, site.clicks, send)

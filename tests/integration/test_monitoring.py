@@ -14,10 +14,10 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka import TopicPartition as Offset
 from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.rig import Installation, call, probe
-from inference.versions import ModelStore
+from inference.model.store import ModelStore
 from nextclick.stack.server import free_ports
-from streams.transport import group
+from streams.transport.kafka import group
+from tests.support.installation import Installation, call, probe
 
 ROOT = Path(__file__).parents[2]
 RULES = yaml.safe_load((ROOT / "deploy/monitoring/alerts.yml").read_text())

@@ -5,15 +5,15 @@ import json
 
 import pytest
 
-from inference.versions import ModelStore
+from inference.model.store import ModelStore
 from nextclick.archive.archiver import Archiver
 from nextclick.archive.files import Archive
-from nextclick.cli import main
-from nextclick.output_topics import check_output_topics
+from nextclick.cli.main import main
+from nextclick.runtime.output_topics import check_output_topics
+from nextclick.runtime.wiring import open_components
 from nextclick.settings import load_settings
-from nextclick.wiring import open_parts
 from streams.errors import NextclickError
-from streams.identity import Identity
+from streams.storage.ownership import Identity
 from tests.integration.test_erasure_ledger import settings_of, with_cluster
 
 SUMMARY = {"user_id": "ann", "id": "5d0c", "revision": 1, "replaces": [], "items": []}
@@ -25,7 +25,7 @@ def list_from(topic):
 
 def version_served(settings):
     async def start():
-        async with open_parts(settings) as parts:
+        async with open_components(settings) as parts:
             return parts.current.recommender.version
 
     return asyncio.run(start())

@@ -4,10 +4,10 @@ import pyarrow.parquet as pq
 import pytest
 from aiokafka.partitioner import DefaultPartitioner
 
-from benchmarks import naive
-from benchmarks.rig import metric, probe
-from benchmarks.traffic import START_MS, awkward_clicks
 from nextclick.stack.server import free_ports
+from tests.support import naive
+from tests.support.installation import metric, probe
+from tests.support.traffic import START_MS, awkward_clicks
 
 
 def newest_lists(site):

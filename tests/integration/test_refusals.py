@@ -3,11 +3,11 @@
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
-from benchmarks.rig import call, metric, probe
-from benchmarks.traffic import awkward_clicks
 from nextclick.stack.redis import redis_node
 from nextclick.stack.server import LOOPBACK, free_ports
 from nextclick.stack.workspace import Workspace
+from tests.support.installation import call, metric, probe
+from tests.support.traffic import awkward_clicks
 
 
 def refusal(site):

@@ -7,19 +7,19 @@ import pickle
 import pytest
 from confluent_kafka.admin import ConfigResource
 
-from benchmarks.rig import Installation, call, probe
-from nextclick.cli import main
+from nextclick.cli.main import main
+from nextclick.runtime.topics import topic_configs
 from nextclick.settings import load_settings
 from nextclick.stack.server import free_ports
-from nextclick.topics import topic_configs
-from streams.behaviour import SessionRules
 from streams.errors import NextclickError
 from streams.settings import KafkaSettings, StateSettings
-from streams.transport.cluster import Cluster, Topic
-from streams.transport.redis_checks import check_rights
-from streams.transport.redis_client import RedisAwayError, connect
-from streams.transport.store import Store
-from tests.integration.secured import PASSWORD, secured_servers
+from streams.transport.kafka.cluster import Cluster, Topic
+from streams.transport.redis.checks import check_rights
+from streams.transport.redis.client import RedisAwayError, connect
+from streams.transport.redis.store import StateStore
+from streams.visitors.behaviour import SessionRules
+from tests.support.installation import Installation, call, probe
+from tests.support.secured import PASSWORD, secured_servers
 
 
 @pytest.fixture(scope="module")
@@ -171,7 +171,7 @@ def test_what_a_redis_user_lacks_is_named_before_anything_is_written(secured, po
     check_rights(state("shop", "shop-r."))
     assert "denies ZADD on" in str(refusal(check_rights, state("lacking", "shop-r.")))
     assert "keys other.nextclick:*" in str(refusal(check_rights, state("shop", "other.")))
-    store = Store(state("shop", "shop-r."))
+    store = StateStore(state("shop", "shop-r."))
     assert [
         store.claim(partition, Topic("id", 4), SessionRules(1, 1, 1)).offset for partition in range(4)
     ] == [0] * 4

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from inference.versions import TENSORS, ModelStore
+from inference.model.store import TENSORS, ModelStore
+from nextclick.cli.commands.status import run_status
+from nextclick.cli.commands.status_text import as_text
 from nextclick.settings import load_settings
-from nextclick.status import run_status
-from nextclick.status_text import as_text
 from streams.errors import NextclickError
 
 

@@ -1,8 +1,8 @@
 import redis
 
-from benchmarks.failover import replicated
-from benchmarks.rig import Installation, call
 from nextclick.stack.server import free_ports
+from tests.support.failover import replicated
+from tests.support.installation import Installation, call
 
 
 def test_a_failing_console_poll_leaves_lists_personal(servers, tmp_path):

@@ -5,14 +5,14 @@ import threading
 import time
 from contextlib import contextmanager
 
-from benchmarks.rig import call, fetch, metric
-from benchmarks.traffic import START_MS
-from inference.versions import TENSORS, ModelStore
-from nextclick.archive.span import Span
+from inference.model.store import TENSORS, ModelStore
+from nextclick.archive.span import TrainingSpan
 from nextclick.demo.shop import generate_clicks
 from nextclick.settings import load_settings
 from nextclick.stack.server import free_ports
 from streams.errors import NextclickError
+from tests.support.installation import call, fetch, metric
+from tests.support.traffic import START_MS
 
 FIELDS = ["user_id", "item_id", "event_type", "timestamp"]
 
@@ -20,7 +20,7 @@ FIELDS = ["user_id", "item_id", "event_type", "timestamp"]
 def archived(site):
     settings = load_settings({"archive": site.settings["archive"], "name": site.name})
     try:
-        return sorted(tuple(row.values()) for row in Span(settings).read().select(FIELDS).to_pylist())
+        return sorted(tuple(row.values()) for row in TrainingSpan(settings).read().select(FIELDS).to_pylist())
     except NextclickError:
         return []
 

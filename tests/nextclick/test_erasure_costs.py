@@ -7,16 +7,16 @@ import pytest
 
 from nextclick.archive import upkeep, visitor_index
 from nextclick.archive.files import Archive
-from nextclick.former_names import former_archives
+from nextclick.erasure.former_names import former_archives
 from nextclick.settings import load_settings
-from streams.arrivals import gather
-from streams.erasure_copy import ErasureCopy
-from streams.erasures import Erasures, entry_of, order_of, parse_entries
+from streams.erasure.file_copy import ErasureCopy
+from streams.erasure.ledger import Erasures, entry_of, order_of, parse_entries
 from streams.errors import NextclickError
-from streams.identity import Identity
-from streams.packing import pack
-from streams.storage import Storage
-from tests.nextclick.test_archive import STREAM, Archiver, Topic, items
+from streams.repartition.batch import gather
+from streams.repartition.codec import pack
+from streams.storage.files import Storage
+from streams.storage.ownership import Identity
+from tests.nextclick.archive.test_archive import STREAM, Archiver, Topic, items
 
 SHOP = Identity("", "nextclick", ("clicks",))
 CUTOFF_MS = 10**12

@@ -2,13 +2,13 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from inference.model import tensors_of
-from offline_training.dataset import dataset_of
+from inference.model.parameters import tensors_of
+from offline_training.data.dataset import dataset_of
 from offline_training.settings import TrainingSettings
 from offline_training.train import train
 from streams.errors import NextclickError
 from streams.settings import BehaviourSettings
-from tests.offline_training.generated import item_names, log_of, shop_log, trained
+from tests.support.generated import item_names, log_of, shop_log, trained
 
 
 def bits(model):

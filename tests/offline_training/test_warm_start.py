@@ -5,15 +5,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from inference.model import tensors_of
-from offline_training.crew import assemble_crew
-from offline_training.dataset import dataset_of
+from inference.model.parameters import tensors_of
+from offline_training.data.dataset import dataset_of
+from offline_training.pool import training_pool
 from offline_training.settings import TrainingSettings
 from offline_training.train import fit_sources, split_of, train
 from offline_training.warm_start import WEEK_MS, warm_start_of
+from streams.jit.strings import keys_of, texts_of
 from streams.settings import BehaviourSettings
-from streams.texts import keys_of, texts_of
-from tests.offline_training.generated import item_names, log_of
+from tests.support.generated import item_names, log_of
 
 BEHAVIOUR = BehaviourSettings()
 SMALL = {"hmm_states": 12, "intent_factors": 16, "taste_factors": 12, "als_l2": 5, "training_threads": 1}
@@ -39,8 +39,8 @@ def later(log, by_ms):
 
 def sources(log, previous=None, **given):
     settings = TrainingSettings(**SMALL | given)
-    with assemble_crew(settings.training_threads, progress=False) as crew:
-        return fit_sources(log, settings, BEHAVIOUR, crew, previous)
+    with training_pool(settings.training_threads, progress=False) as pool:
+        return fit_sources(log, settings, BEHAVIOUR, pool, previous)
 
 
 @cache

@@ -12,7 +12,7 @@ from confluent_kafka import TopicCollection
 from confluent_kafka.admin import ConfigResource, ConfigSource
 from redis import Redis
 
-from streams.transport.cluster import consuming
+from streams.transport.kafka.cluster import consuming
 
 # The records keep their times, however far those are from the present.
 TIMELESS = {"retention.ms": "-1", "message.timestamp.after.max.ms": str(2**62)}

@@ -19,14 +19,14 @@ from tempfile import TemporaryDirectory
 
 import pyarrow.parquet as pq
 
-from benchmarks import naive
-from benchmarks.releases import export
-from benchmarks.rig import Installation
-from benchmarks.traffic import START_MS
 from nextclick.demo.shop import catalog, generate_clicks
 from nextclick.stack import local_stack
 from tests.released import readings
 from tests.released.dump import dump
+from tests.support import naive
+from tests.support.installation import Installation
+from tests.support.releases import export
+from tests.support.traffic import START_MS
 
 FIELDS = ["user_id", "item_id", "event_type", "timestamp"]
 DAY_MS = 86_400_000

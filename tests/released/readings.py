@@ -3,9 +3,9 @@
 import json
 from urllib.parse import urlencode
 
-from benchmarks import naive
-from benchmarks.rig import call, metric
 from nextclick.stack.server import free_ports
+from tests.support import naive
+from tests.support.installation import call, metric
 
 SETTINGS = {"partitions": 2, "top_k": 5, "ignore_events": "ping"}
 SETTINGS |= {"archive_every": "200ms", "archive_retention": "36500d"}

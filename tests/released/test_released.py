@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.rig import Installation
 from tests.released import readings
 from tests.released.dump import Dump, Restorer
+from tests.support.installation import Installation
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parent.glob("*/expected.json.gz"))
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from offline_training.logs.catalog_files import read_catalog
+from offline_training.readers.catalog_files import read_catalog
 from streams.catalog_records import CatalogItem, change_of, item_of, unread_keys
 
 SOLD_OUT = CatalogItem("7", False, "Mug", ["cups", "sale"], ["blue"])

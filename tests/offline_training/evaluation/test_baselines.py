@@ -6,11 +6,22 @@ from math import exp, inf, sqrt
 import numpy as np
 import pytest
 
-from offline_training.evaluation import neighbours
-from offline_training.evaluation.baselines import baseline_entries, search
+from offline_training.evaluation.baselines import neighbours
+from offline_training.evaluation.baselines.counting import (
+    HOUR_MS,
+    finish,
+    popularity,
+    recently_viewed,
+    trending,
+)
+from offline_training.evaluation.baselines.neighbours import (
+    basket_knn,
+    baskets_of,
+    item_knn,
+    sequential_rules,
+)
+from offline_training.evaluation.baselines.tuning import baseline_entries, search
 from offline_training.evaluation.cases import Cases, cases_of
-from offline_training.evaluation.counting import HOUR_MS, finish, popularity, recently_viewed, trending
-from offline_training.evaluation.neighbours import basket_knn, baskets_of, item_knn, sequential_rules
 from offline_training.evaluation.timeline import NONE
 from tests.offline_training.evaluation.visits import random_clicks, timeline_for
 

@@ -4,7 +4,7 @@ import pytest
 from offline_training.evaluation.cases import cases_of, segments_of
 from offline_training.evaluation.metrics import bootstrap, coverage, measure
 from offline_training.evaluation.timeline import NONE, numbers_of
-from streams.texts import keys_of, texts_of
+from streams.jit.strings import keys_of, texts_of
 from tests.offline_training.evaluation.visits import random_clicks, timeline_for
 
 A, B, C, D = range(4)  # items are numbered as they appear

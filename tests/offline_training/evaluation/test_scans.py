@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from offline_training.evaluation.baselines.scans import START_EVENTS, full_scan, model_entries
 from offline_training.evaluation.cases import cases_of
-from offline_training.evaluation.scans import START_EVENTS, full_scan, model_entries
 from offline_training.evaluation.timeline import NONE, numbers_of, timeline_of
+from streams.jit.strings import keys_of, texts_of
 from streams.settings import BehaviourSettings
-from streams.texts import keys_of, texts_of
-from tests.offline_training.generated import item_names, shop_log, trained, views_of
+from tests.support.generated import item_names, shop_log, trained, views_of
 
 CLICKS, SPLIT, CUTOFF = 8, 1440, 5
 

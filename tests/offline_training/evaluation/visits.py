@@ -4,7 +4,7 @@ import numpy as np
 
 from offline_training.evaluation.timeline import timeline_of
 from streams.settings import BehaviourSettings
-from tests.offline_training.generated import log_of
+from tests.support.generated import log_of
 
 
 def timeline_for(users, items, minutes=None):

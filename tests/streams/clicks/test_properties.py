@@ -4,8 +4,8 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from offline_training.logs import read_log
-from streams.clicks.decode import ClickDecoder
+from offline_training.readers import read_log
+from streams.clicks.decoder import ClickDecoder
 from streams.clicks.settings import ClickSettings
 from streams.events import Kind
 

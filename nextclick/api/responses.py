@@ -1,0 +1,37 @@
+"""Responses, and the one shape that every refusal takes."""
+
+from collections.abc import Awaitable, Callable, Mapping
+
+import msgspec
+from aiohttp import web
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+_HEADERS = {
+    "Content-Type": "application/json",
+    "Cache-Control": "no-store",  # a shared cache would show one visitor's answer to the next
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Problem(msgspec.Struct):
+    """Why a request was refused."""
+
+    error: str
+
+
+class RequestError(Exception):
+    def __init__(self, status: int, cause: str, headers: Mapping[str, str] | None = None) -> None:
+        self.status, self.cause, self.headers = status, cause, headers or {}
+
+    def response(self) -> web.Response:
+        # A cause may quote a header, whose stray bytes aiohttp keeps as lone surrogates.
+        response = answer(Problem(self.cause.encode(errors="replace").decode()), self.status)
+        response.headers.update(self.headers)
+        return response
+
+
+def answer(content: object, status: int = 200) -> web.Response:
+    """Answer with JSON. Bytes are JSON already."""
+    body = content if isinstance(content, bytes) else msgspec.json.encode(content)
+    return web.Response(body=body, status=status, headers=_HEADERS)

@@ -1,0 +1,67 @@
+"""`nextclick dead-letters`."""
+
+from collections import Counter
+from contextlib import aclosing
+
+import numpy as np
+import uvloop
+
+from nextclick.erasure.recording import read_ledger
+from nextclick.settings import Settings
+from streams.clicks.decoder import ClickDecoder
+from streams.erasure.ledger import Erasures
+from streams.errors import NextclickError
+from streams.events import Kind
+from streams.stages.dead_letters import DeadLetter
+from streams.stages.resend import DeadLetterQueue, resend_group
+from streams.transport.kafka.cluster import Cluster
+from streams.transport.kafka.producer import Producer
+from streams.transport.kafka.scan import scanning
+
+_SHOWN_BYTES = 120
+
+
+async def _show(letters: DeadLetterQueue) -> None:
+    counts: Counter[str] = Counter()
+    examples: dict[str, DeadLetter] = {}
+    readable = 0
+    async for _, some in letters.waiting():
+        for letter in some.values():
+            counts[letter.reason] += 1
+            examples.setdefault(letter.reason, letter)
+        batch = letters.decode(some.values())
+        readable += len(np.unique(batch["record"].to_numpy()[batch["kind"].to_numpy() != Kind.REJECTED]))
+    for reason, count in counts.most_common():
+        letter = examples[reason]
+        print(f"{count:>9,}  {_printable(f'{reason}: {letter.detail}')}")
+        value = letter.value and letter.value[:_SHOWN_BYTES]
+        place = _printable(f"{letter.topic} partition {letter.partition} offset {letter.offset}")
+        print(f"{'':11}as in {place}: {value!r}")
+    way_on = f"; the present settings read {readable:,} of them, which --resend sends on" if readable else ""
+    print(f"{counts.total():,} dead letters{way_on}")
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)
+
+
+async def _run(settings: Settings, resend: bool) -> None:
+    async with (
+        Cluster.connect(settings) as cluster,
+        scanning(settings, cluster, settings.dead_letters_topic, resend_group(settings)) as scanner,
+    ):
+        letters = DeadLetterQueue(settings, cluster, scanner, ClickDecoder(settings))
+        if not resend:
+            await _show(letters)
+            return
+        if not (events := (await cluster.describe([settings.events])).get(settings.events)):
+            raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' name and prefix")
+        async with aclosing(Producer(settings)) as producer:
+            resent, remaining = await letters.resend(
+                producer, events, await read_ledger(settings, cluster, Erasures())
+            )
+        print(f"re-sent {resent:,} events; {remaining:,} dead letters remain")
+
+
+def run_dead_letters(settings: Settings, resend: bool) -> None:
+    uvloop.run(_run(settings, resend))

@@ -1,0 +1,63 @@
+"""`nextclick evaluate`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from inference.catalog.index import Catalog, changes_of
+from nextclick.click_logs import read_events
+from nextclick.settings import Settings
+from offline_training.evaluation.backtest import FEWEST_LISTS, BacktestOptions, backtest
+from offline_training.evaluation.report import render_report
+from offline_training.evaluation.terminal import print_tables
+from offline_training.readers.catalog_files import read_catalog
+from streams.errors import NextclickError
+
+USUAL_CUTOFF = 20
+
+
+def _check_report(report: Path) -> None:
+    """Refuse a place that is no good now, rather than after minutes of work."""
+    if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
+        raise NextclickError(f"{report}: the report is a web page; give --report a file that ends in .html")
+    if not report.parent.is_dir():
+        raise NextclickError(f"{report}: there is no folder {report.parent}; create it first")
+
+
+def _as_it_was(path: Path) -> Catalog:
+    """What is sold out today was for sale when the log's visitors clicked it."""
+    catalog = Catalog()
+    catalog.apply(changes_of([msgspec.structs.replace(item, available=True) for item in read_catalog(path)]))
+    return catalog
+
+
+def run_evaluate(
+    settings: Settings,
+    logs: Sequence[str],
+    json: bool,
+    report: Path | None,
+    no_ablation: bool,
+    lists: int,
+    catalog: Path | None,
+) -> None:
+    if lists < FEWEST_LISTS:
+        raise NextclickError(f"--lists {lists} is too few to score; give at least {FEWEST_LISTS}")
+    if report:
+        _check_report(report)
+    cutoff = settings.top_k if "top_k" in settings.model_fields_set else USUAL_CUTOFF
+    ranking = settings.model_copy(update={"top_k": cutoff})
+    plan = BacktestOptions(
+        settings, settings, ranking, lists, not no_ablation, _as_it_was(catalog) if catalog else None
+    )
+    evaluation = backtest(
+        read_events(logs, settings), plan, lambda name: print(f"ran {name}", file=sys.stderr)
+    )
+    if json:
+        print(msgspec.json.encode(evaluation).decode())
+    else:
+        print_tables(evaluation)
+    if report:
+        report.write_text(render_report(evaluation, ", ".join(Path(log).name for log in logs)), "utf-8")
+        print(f"wrote {report}", file=sys.stderr)

@@ -1,0 +1,123 @@
+"""Finding this installation's other names: those with the same prefix and a click topic in common.
+
+Release 0.2.0 recorded neither, so for what it wrote both are inferred.
+"""
+
+import asyncio
+from collections.abc import Collection, Iterable
+from contextlib import aclosing, suppress
+
+import msgspec
+from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError
+
+from nextclick.archive.files import Archive, DamagedFileError
+from streams.erasure.ledger import parse_entry
+from streams.errors import NextclickError
+from streams.settings import TransportSettings
+from streams.storage.ownership import Identity
+from streams.transport.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from streams.transport.kafka.peek import (
+    UnreadableError,
+    end_offsets,
+    partitions_in,
+    sample,
+    source_topics,
+    topic_names,
+)
+
+IDENTITY_HEADER = "installation"  # of a ledger record
+
+_RETRY_S = 0.2
+_DEFAULT_NAME = "nextclick"
+_DEFAULT_TOPICS = ("clicks", "recommendations", "sessions", "dead-letters", "catalog")
+
+
+def _default_prefix(name: str, topics: Collection[str]) -> str | None:
+    """Return the prefix whose default name this is, if some topic shows that prefix to be in use."""
+    prefix = name.removesuffix(_DEFAULT_NAME)
+    return prefix if prefix != name and any(prefix + topic in topics for topic in _DEFAULT_TOPICS) else None
+
+
+async def has_read_clicks(settings: TransportSettings, cluster: Cluster, name: str) -> bool:
+    """Return whether the consumer group `name` shows offsets in one of our click topics."""
+    partitions = partitions_in(await cluster.describe(settings.clicks_topic))
+    async with asyncio.timeout(3 * REQUEST_TIMEOUT_S):
+        while True:
+            try:
+                return bool(partitions and await cluster.committed(name, partitions))
+            except (GroupAuthorizationFailedError, TopicAuthorizationFailedError):
+                return False
+            except KafkaError as error:  # its coordinator may be loading
+                if not error.retriable:
+                    raise
+                await asyncio.sleep(_RETRY_S)
+
+
+async def _ledger_writers(settings: TransportSettings, cluster: Cluster, name: str) -> set[Identity] | None:
+    """Return the installations that a ledger's records name, or None if the topic is no ledger."""
+    writers: set[Identity] | None = None
+    async with aclosing(sample(settings, cluster, f"{name}-erasures")) as records:
+        async for record in records:
+            with suppress(NextclickError, msgspec.DecodeError):  # an unrelated one may be of a newer release
+                if header := dict(record.headers).get(IDENTITY_HEADER):
+                    writers = {*(writers or ()), msgspec.json.decode(header, type=Identity)}
+                elif parse_entry(record.key, record.value):
+                    writers = writers or set()
+    return writers
+
+
+async def _is_ours(settings: TransportSettings, cluster: Cluster, name: str, topics: Collection[str]) -> bool:
+    try:
+        if (writers := await _ledger_writers(settings, cluster, name)) is None:
+            return False
+    except UnreadableError as error:
+        if await has_read_clicks(settings, cluster, name):
+            raise NextclickError(f"{error}, which has erasures of our visitors; check its ACLs") from error
+        return False
+    if writers and all(writer.prefix != settings.prefix for writer in writers):
+        return False
+    if await has_read_clicks(settings, cluster, name):
+        return True
+    clicks = {topic for writer in writers for topic in writer.clicks}
+    if not clicks and f"{name}-events" in topics:
+        with suppress(UnreadableError):
+            clicks = await source_topics(settings, cluster, f"{name}-events")
+    if not clicks and name.startswith(settings.prefix):  # nothing is left to go by but the defaults
+        clicks = {f"{settings.prefix}clicks"}
+    return not clicks.isdisjoint(settings.clicks_topic)
+
+
+def _candidates(settings: TransportSettings, names: Iterable[str], topics: Collection[str]) -> list[str]:
+    others = sorted(set(names) - {settings.name})
+    return [name for name in others if _default_prefix(name, topics) in (None, settings.prefix)]
+
+
+async def former_ledgers(settings: TransportSettings, cluster: Cluster) -> list[str]:
+    """Return the erasure topics of the other names, as far as this user may see them."""
+    topics = await topic_names(settings)
+    names = (topic.removesuffix("-erasures") for topic in topics if topic.endswith("-erasures"))
+    ledgers = await cluster.describe([f"{name}-erasures" for name in _candidates(settings, names, topics)])
+    used = {partition.topic for partition, end in (await end_offsets(settings, ledgers)).items() if end}
+    checks = (_is_ours(settings, cluster, ledger.removesuffix("-erasures"), topics) for ledger in used)
+    return [ledger for ledger, ours in zip(used, await asyncio.gather(*checks), strict=True) if ours]
+
+
+def _writer_of(archive: Archive, prefix: str) -> Identity:
+    if owner := archive.ownership.owner():
+        return owner
+    for part in sorted(archive.parts(), key=lambda part: (part.day, part.end), reverse=True):
+        with suppress(DamagedFileError, FileNotFoundError):
+            if marks := archive.marks(part):
+                return Identity(prefix, archive.name, tuple(source.topic for source in marks))
+    return Identity(prefix, archive.name, ())
+
+
+def former_archives(settings: TransportSettings, own: Archive, topics: Collection[str]) -> list[Archive]:
+    """Return the other names' folders beside this one's. `topics` are all that Kafka shows. Blocks."""
+    identity, found = Identity.of(settings), []
+    for name in _candidates(settings, own.storage.folders(), topics):
+        archive = Archive(own.storage.location, name)
+        with suppress(NextclickError):  # another installation's may be closed to us, or of a newer release
+            if identity.has_visitors_of(_writer_of(archive, settings.prefix)):
+                found.append(archive)
+    return found

@@ -1,0 +1,52 @@
+"""The workers' counters, arranged for the console, `nextclick status` and Prometheus."""
+
+from collections import Counter
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from inference.model.store import trained_at
+from nextclick.monitoring.live_scores import LiveScore, live_scores
+from streams.stages.visitor_state import LATENCIES_MS
+from streams.transport.redis.store import Totals
+
+
+class Figures(NamedTuple):
+    outcomes: dict[str, int]  # each event has one
+    rejected: dict[str, int]  # by reason, the commonest first
+    retimed: int
+    foreign: int  # records of the events topic that no worker wrote
+    lists: int
+    summaries: int
+    latency: dict[float, int]  # events in each band, by its upper bound in ms
+    waited_ms: int  # by all those events together
+    scores: dict[str, LiveScore]
+
+
+def _rejected(counts: Counter[str]) -> dict[str, int]:
+    prefix = "rejected:"
+    return {name.removeprefix(prefix): n for name, n in counts.most_common() if name.startswith(prefix)}
+
+
+def figures_of(totals: Totals) -> Figures:
+    counts, statistics = totals
+    rejected = _rejected(counts)
+    outcomes = {name: counts[name] for name in ("accepted", "duplicate", "ignored")}
+    return Figures(
+        outcomes=outcomes | {"rejected": sum(rejected.values())},
+        rejected=rejected,
+        retimed=counts["retimed"],
+        foreign=counts["foreign"],
+        lists=statistics["lists"],
+        summaries=statistics["summaries"],
+        latency={bound: statistics[f"latency_ms:{bound}"] for bound in LATENCIES_MS},
+        waited_ms=statistics["waited_ms"],
+        scores=live_scores(statistics),
+    )
+
+
+def model_age_s(version: str) -> float | None:
+    """Return the time since the version was trained, unless it was given a name that does not tell."""
+    try:
+        return (datetime.now(UTC) - trained_at(version)).total_seconds()
+    except ValueError:
+        return None

@@ -1,0 +1,104 @@
+"""Applies the catalogue topic's records to the catalogue in memory, and makes its deletions last."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+
+from aiokafka import ConsumerRecord
+from aiokafka.errors import TopicAuthorizationFailedError
+
+from inference.catalog.index import Catalog, Changes, changes_of
+from nextclick.runtime.deletion_markers import (
+    KEY_PREFIX,
+    Deletions,
+    apply_markers,
+    marker_messages,
+    read_marker,
+)
+from nextclick.settings import Settings
+from streams.catalog_records import CatalogItem, change_of, checked_id
+from streams.transport.kafka.cluster import Cluster
+from streams.transport.kafka.producer import Producer
+from streams.transport.one_thread import OneThread
+
+log = logging.getLogger("nextclick")
+
+_MARK_EVERY_S = 1.0
+
+
+def _catalog_changes(records: Sequence[ConsumerRecord]) -> tuple[Changes, Deletions, Deletions]:
+    """Return the changes, and the deletions of the tombstones and of the markers among the records."""
+    items, written, faults = [], [], []
+    tombstones: Deletions = {}
+    markers: Deletions = {}
+    for record in records:
+        try:
+            if not (record.key or b"").startswith(KEY_PREFIX):
+                items.append(item := change_of(record.key, record.value))
+                written.append((record.partition, record.timestamp))
+                if record.value is None:
+                    tombstones[record.partition, item.item_id] = record.timestamp
+            elif record.value is not None:
+                marker = read_marker(record.value)
+                markers[record.partition, checked_id(marker.deleted_item)] = marker.deleted_ms
+        except ValueError as error:
+            faults.append(f"{record.topic} partition {record.partition} offset {record.offset}: {error}")
+    if faults:
+        log.warning("skipped %d catalogue records; the first is %s", len(faults), faults[0])
+    return changes_of(items, written), tombstones, markers
+
+
+def _changes_of_markers(markers: Deletions) -> Changes:
+    items = [CatalogItem(item_id, available=False) for _, item_id in markers]
+    return changes_of(items, [(partition, deleted_ms) for (partition, _), deleted_ms in markers.items()])
+
+
+class CatalogFeed:
+    def __init__(
+        self, settings: Settings, cluster: Cluster, producer: Producer, catalog: Catalog, thread: OneThread
+    ) -> None:
+        self._topic = settings.catalog_topic
+        self._cluster = cluster
+        self._producer = producer
+        self._catalog = catalog
+        self._thread = thread
+        self._unmarked: Deletions = {}
+
+    async def apply(self, records: Sequence[ConsumerRecord]) -> None:
+        changes, tombstones, markers = await asyncio.to_thread(_catalog_changes, records)
+        await self._thread.call(self._catalog.apply, changes)
+        self._unmarked |= tombstones
+        if markers:
+            changes = await asyncio.to_thread(_changes_of_markers, markers)
+            await self._thread.call(apply_markers, self._catalog, changes)
+            self._note_marked(markers)
+
+    def _note_marked(self, markers: Deletions) -> None:
+        for place, deleted_ms in markers.items():
+            if self._unmarked.get(place) == deleted_ms:
+                del self._unmarked[place]
+
+    async def mark_deletions(self) -> None:
+        """Write a marker for each tombstone that has none, unless the topic keeps tombstones for years."""
+        if not (deletions := dict(self._unmarked)):
+            return
+        if not await self._cluster.keeps_tombstones(self._topic):
+            count = await self._producer.partitions(self._topic)  # a re-created topic may have fewer
+            await self._producer.send(
+                self._topic, {p: own for p, own in marker_messages(deletions).items() if p < count}
+            )
+        self._note_marked(deletions)
+
+    async def follow(self, report: Callable[[Exception], Awaitable[None]]) -> None:
+        """Mark deletions as they come. Start this once the topic is read, or old ones are marked again."""
+        while True:
+            try:
+                await self.mark_deletions()
+            except TopicAuthorizationFailedError:
+                log.error(
+                    "deleted items return once Kafka drops their tombstones; allow Write on %s", self._topic
+                )
+                return
+            except Exception as error:
+                await report(error)
+            await asyncio.sleep(_MARK_EVERY_S)

@@ -1,0 +1,86 @@
+"""Refusing output topics that are somebody else's. Their own records tell, so they need no marker."""
+
+from collections.abc import Callable
+from contextlib import aclosing, suppress
+from typing import Any
+
+import msgspec
+from aiokafka import ConsumerRecord
+
+from streams.errors import NextclickError
+from streams.settings import TransportSettings
+from streams.stages.dead_letters import DeadLetter
+from streams.transport.kafka.cluster import Cluster
+from streams.transport.kafka.peek import UnreadableError, sample, source_topics
+
+
+class _Source(msgspec.Struct):
+    topic: str
+
+
+class _List(msgspec.Struct):
+    user_id: str
+    seq: int
+    source: _Source
+    items: msgspec.Raw
+
+
+class _Summary(msgspec.Struct):
+    user_id: str
+    id: str
+    revision: int
+    replaces: list[str]
+
+
+def _decoded(record: ConsumerRecord, shape: type) -> Any:
+    try:
+        return msgspec.json.decode(record.value, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+
+
+# Each returns None for a record that no nextclick wrote, or else the topic that it came from, if it says.
+def _origin_of_list(record: ConsumerRecord) -> str | None:
+    return found.source.topic if (found := _decoded(record, _List)) else None
+
+
+def _origin_of_summary(record: ConsumerRecord) -> str | None:
+    return "" if _decoded(record, _Summary) else None
+
+
+def _origin_of_letter(record: ConsumerRecord) -> str | None:
+    return "" if DeadLetter.read(record) else None
+
+
+async def _check(
+    settings: TransportSettings,
+    cluster: Cluster,
+    setting: str,
+    origin_of: Callable[[ConsumerRecord], str | None],
+) -> None:
+    topic, origins = getattr(settings, setting), set()
+    ours = {"", *settings.clicks_topic, settings.dead_letters_topic}
+    async with aclosing(sample(settings, cluster, topic)) as records:
+        async for record in records:
+            if record.value is not None:  # a tombstone says nothing
+                if (origin := origin_of(record)) in ours:
+                    return
+                origins.add(origin)
+    others = sorted(origin for origin in origins if origin)
+    if not origins or (others and origins & await source_topics(settings, cluster, settings.events)):
+        return  # it is empty, or this name has read other click topics before
+    whose = f"the output of an installation that reads {others[0]}" if others else "another program's records"
+    raise NextclickError(
+        f"the topic {topic} holds {whose}, and visitors' histories must not go there; "
+        f"set NEXTCLICK_PREFIX, or another NEXTCLICK_{setting.upper()}"
+    )
+
+
+async def check_output_topics(settings: TransportSettings, cluster: Cluster) -> None:
+    """Refuse a topic in which a sample finds records, but none of this installation's."""
+    checks = {"recommendations_topic": _origin_of_list, "sessions_topic": _origin_of_summary}
+    if settings.dead_letters_topic == f"{settings.prefix}dead-letters":  # one that is named may be shared
+        checks["dead_letters_topic"] = _origin_of_letter
+    for setting, origin_of in checks.items():
+        with suppress(UnreadableError):
+            await _check(settings, cluster, setting, origin_of)

@@ -1,0 +1,107 @@
+"""What a worker and an API server both keep: the model, the live signals, the catalogue and the erasures."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from typing import NamedTuple
+
+from inference.catalog.index import Catalog, changes_of
+from inference.model.store import ModelStore
+from inference.ranking.ranker import SharedState
+from inference.recommender import CurrentRecommender
+from nextclick.erasure.follower import Ledger, models_copy
+from nextclick.runtime.catalog_feed import CatalogFeed
+from nextclick.runtime.output_topics import check_output_topics
+from nextclick.runtime.topics import topic_configs
+from nextclick.settings import Settings
+from streams.clicks.decoder import ClickDecoder
+from streams.stages.signal_feed import SignalFeed
+from streams.stages.warm_up import warm_up
+from streams.storage.files import StorageError
+from streams.storage.ownership import Identity
+from streams.transport.kafka.cluster import Cluster, Topic
+from streams.transport.kafka.follower import Follower, Handler
+from streams.transport.kafka.producer import Producer
+
+log = logging.getLogger("nextclick")
+
+_LOOK_FOR_MODEL_EVERY_S = 1.0
+
+Report = Callable[[Exception], Awaitable[None]]
+
+
+class Components(NamedTuple):
+    cluster: Cluster
+    events: Topic
+    producer: Producer
+    decoder: ClickDecoder
+    feed: SignalFeed
+    follower: Follower
+    shared: SharedState
+    current: CurrentRecommender
+    ledger: Ledger
+    catalog_feed: CatalogFeed
+
+    async def _follow_models(self, report: Report) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_FOR_MODEL_EVERY_S)
+            try:
+                await asyncio.to_thread(self.current.refresh)
+            except Exception as error:
+                await report(error)
+
+    @asynccontextmanager
+    async def following(self, report: Report) -> AsyncIterator[None]:
+        """Keep everything up to date. `report` hears of faults, and waits them out."""
+        loops = (
+            self.feed.follow,
+            self.follower.follow,
+            self.ledger.keep,
+            self.catalog_feed.follow,
+            self._follow_models,
+        )
+        tasks = [asyncio.create_task(loop(report)) for loop in loops]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+
+
+@asynccontextmanager
+async def open_components(
+    settings: Settings, check: Callable[[Topic], None] = lambda _: None
+) -> AsyncIterator[Components]:
+    """Create the topics that are missing, and load everything. `check` may refuse the events topic first."""
+    async with Cluster.connect(settings) as cluster, AsyncExitStack() as stack:
+        check(events := (await cluster.ensure(topic_configs(settings)))[settings.events])
+        await check_output_topics(settings, cluster)
+        models = ModelStore(settings.models, identity := Identity.of(settings))
+        with suppress(StorageError):  # each load checks the owner too
+            models.ownership.claim(identity)
+        producer = await stack.enter_async_context(aclosing(Producer(settings)))
+        warm_up(decoder := ClickDecoder(settings))
+        feed = SignalFeed(settings, events, producer)
+        shared = SharedState(feed.signals, Catalog(settings.only_listed))
+        shared.catalog.apply(changes_of([]))
+        current = CurrentRecommender(models, settings, shared)
+        current.refresh()
+        if current.recommender.version is None:
+            log.warning("no model in %s yet: until then, lists come from the stream alone", settings.models)
+        current.recommender.warm_up()
+
+        ledger = Ledger(settings, cluster, shared.erasures, [models_copy(settings, identity)])
+        await ledger.load()
+        await ledger.sync()
+        catalog_feed = CatalogFeed(settings, cluster, producer, shared.catalog, feed.thread)
+        handlers: dict[str, Handler] = {
+            settings.catalog_topic: catalog_feed.apply,
+            settings.erasures: ledger.apply,
+        }
+        follower = Follower(settings, cluster, handlers)
+        await stack.enter_async_context(follower.caught_up())
+        await stack.enter_async_context(feed.restored(cluster))
+        yield Components(
+            cluster, events, producer, decoder, feed, follower, shared, current, ledger, catalog_feed
+        )

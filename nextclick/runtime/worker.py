@@ -1,0 +1,105 @@
+"""Wiring the agents to their servers, and running them until told to stop."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any, NamedTuple
+
+import uvloop
+
+from inference.agent import add_inference, add_snapshots
+from nextclick.monitoring.metrics import WorkerMetrics
+from nextclick.monitoring.poller import Poller
+from nextclick.monitoring.probes import serving_probes
+from nextclick.runtime.listening import until_stopped
+from nextclick.runtime.wiring import open_components
+from nextclick.settings import Settings
+from streams.stages.agents import add_behaviour, add_intake
+from streams.stages.delivery import Delivery
+from streams.stages.intake import Intake
+from streams.stages.session_closer import SessionCloser
+from streams.stages.visitor_state import VisitorStateStage, check_layout
+from streams.transport.consumer.faust_driver import BatchApp
+from streams.transport.consumer.progress import Progress
+from streams.transport.consumer.read_loop import ReadLoop
+from streams.transport.kafka.group import LagGauge
+from streams.transport.one_thread import OneThread
+from streams.transport.redis.checks import check_rights
+from streams.transport.redis.store import StateStore
+
+_STOP_S = 4.0
+_CHECK_EVICTION_EVERY_S = 1.0
+
+
+class Worker(NamedTuple):
+    store: StateStore
+    progress: Progress
+    metrics: WorkerMetrics
+    sampler: Poller
+    ends: list[asyncio.Future[Any]]  # the worker has stopped once one of them is done
+
+    async def sleep(self, seconds: float | None) -> None:
+        """Let the worker run, and raise the fault that ends it meanwhile."""
+        ended, _ = await asyncio.wait(self.ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        for end in ended:
+            end.result()
+
+
+def add_eviction_check(app: BatchApp, store: StateStore) -> None:
+    async def check_eviction() -> None:
+        """Stop the worker if the policy has changed, by an operator's hand or through a failover."""
+        try:
+            await asyncio.to_thread(store.check_eviction)
+        except Exception as error:
+            await app.read_loop.report(error)
+
+    app.timer(_CHECK_EVICTION_EVERY_S)(check_eviction)
+
+
+@asynccontextmanager
+async def working(settings: Settings) -> AsyncIterator[Worker]:
+    """Run the agents on this event loop."""
+    store = StateStore(settings)
+    check_rights(settings)
+    store.check_eviction()
+    async with open_components(
+        settings, lambda events: check_layout(settings, events, store.layout())
+    ) as parts:
+        producer, feed, erasures = parts.producer, parts.feed, parts.shared.erasures
+        intake = Intake(settings, parts.decoder, store, producer, parts.events, erasures)
+        # Intake, behaviour and commits need the GIL. On threads of their own they would only pass it around.
+        thread = OneThread("stream")
+        owner = VisitorStateStage(
+            settings, settings, store, erasures, thread, lambda: read_loop.progress.caught_up
+        )
+        read_loop: ReadLoop = ReadLoop(settings.name, parts.cluster, [owner, intake])
+        app = BatchApp(settings, read_loop)
+        add_intake(app, intake, thread)
+        changes = add_behaviour(app, owner, SessionCloser(settings, owner, read_loop, store, producer))
+        add_inference(app, changes, owner, parts.current, feed, Delivery(settings, producer))
+        add_snapshots(app, owner, feed, settings.snapshot_every)
+        add_eviction_check(app, store)
+        sampler = Poller(LagGauge(settings, parts.cluster), store)
+        metrics = WorkerMetrics(parts, read_loop, store, sampler)
+        async with parts.following(read_loop.report):
+            try:
+                ends = [asyncio.create_task(app.run()), read_loop.failure]
+                yield Worker(store, read_loop.progress, metrics, sampler, ends)
+            finally:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(app.stop(), _STOP_S)
+
+
+async def _work_until_stopped(settings: Settings) -> None:
+    async with working(settings) as worker, AsyncExitStack() as stack:
+        if settings.port:
+            await stack.enter_async_context(worker.sampler.running())
+            await stack.enter_async_context(
+                serving_probes(settings.host, settings.port, worker.progress, worker.metrics)
+            )
+        worker.ends.append(asyncio.create_task(until_stopped()))
+        await worker.sleep(None)
+
+
+def run_worker(settings: Settings) -> None:
+    uvloop.run(_work_until_stopped(settings))

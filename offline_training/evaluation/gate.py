@@ -1,0 +1,100 @@
+"""The quality gate: is a candidate no worse than the current model, on events that neither was trained on?"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from inference.model.parameters import Model, tensors_of
+from inference.settings import RankingSettings
+from offline_training.data.compact import numbered
+from offline_training.evaluation.metrics import bootstrap
+from offline_training.ranker.examples import next_items
+from offline_training.replay import Replay
+from streams.settings import BehaviourSettings, milliseconds
+
+LEAST_LISTS = 30
+USUAL_HELD_OUT, MOST_HELD_OUT = 2_000, 30_000
+WARMING_EVENTS = 200_000
+MOST_LOSS = 0.1  # of the current MRR, however few the lists
+_OVERRIDES = {"top_k": 20, "only_listed": False}  # the gate scores MRR@20, and has no catalogue
+
+
+class Verdict(NamedTuple):
+    passed: bool
+    reason: str
+    scores: dict[str, float]
+
+
+def _first_after(log: pa.Table, time_ms: int) -> int:
+    return int(np.searchsorted(log["timestamp"].to_numpy(), time_ms, "right"))
+
+
+def _targets(log: pa.Table, behaviour: BehaviourSettings) -> np.ndarray:
+    return next_items(log, milliseconds(behaviour.session_gap)) if len(log) else np.empty(0, np.int64)
+
+
+def rows_to_train_on(log: pa.Table, current: Model, behaviour: BehaviourSettings) -> int:
+    """Hold out the newest events, if enough of them are later than all that `current` has seen."""
+    unseen = len(log) - _first_after(log, current.provenance.last_ms)
+    held = min(max(unseen // 4, USUAL_HELD_OUT), MOST_HELD_OUT, unseen, len(log) // 5)
+    rows = _first_after(log, log["timestamp"][len(log) - held - 1].as_py())
+    return rows if np.count_nonzero(_targets(log.slice(rows), behaviour)) >= LEAST_LISTS else len(log)
+
+
+def _reciprocal_ranks(
+    model: Model,
+    log: pa.Table,
+    first: int,
+    targets: np.ndarray,
+    behaviour: BehaviourSettings,
+    ranking: RankingSettings,
+) -> np.ndarray:
+    """Rank as a worker would, with live signals warm."""
+    replay = Replay(model, ranking.model_copy(update=_OVERRIDES), behaviour)
+    found, done = np.zeros(len(targets)), 0
+    replay.warm(log.slice(0, first).slice(max(0, first - WARMING_EVENTS)))
+    for batch, views, lists in replay.run(log.slice(first)):
+        rows = views.rows["row"] + done
+        hits = lists.keys == targets[rows, None]
+        found[rows] = hits.any(axis=1) / (hits.argmax(axis=1) + 1)
+        done += len(batch)
+    return found
+
+
+def _same(one: Model, other: Model) -> bool:
+    theirs = tensors_of(other)
+    return all(np.array_equal(array, theirs[name]) for name, array in tensors_of(one).items())
+
+
+def judge(
+    candidate: Model, current: Model, log: pa.Table, behaviour: BehaviourSettings, ranking: RankingSettings
+) -> Verdict:
+    """Refuse a candidate whose MRR is lower beyond chance, or much lower, or that cannot be compared."""
+    first = _first_after(log, max(candidate.provenance.last_ms, current.provenance.last_ms))
+    targets = _targets(log.slice(first), behaviour)
+    if len(judged := np.flatnonzero(targets)) < LEAST_LISTS:
+        if _same(candidate, current):
+            return Verdict(True, f"the same model as {current.version}", {})
+        return Verdict(
+            False,
+            f"it cannot be compared with {current.version}: after that version's data ends, the log has "
+            f"fewer than {LEAST_LISTS} moves from one item to another",
+            {},
+        )
+    new, old = (
+        _reciprocal_ranks(model, log, first, targets, behaviour, ranking)[judged]
+        for model in (candidate, current)
+    )
+    visitors = numbered(log["user_id"].slice(first))[0][judged]
+    gain, _, highest = bootstrap((new - old)[:, None], visitors, seed=0)[0]
+    passed = bool(highest >= 0 and gain >= -MOST_LOSS * old.mean())
+    scores = {"gate_lists": float(len(judged))}
+    for prefix, ranks in (("gate", new), ("gate_current", old)):
+        scores |= {f"{prefix}_hit_rate": float((ranks > 0).mean()), f"{prefix}_mrr": float(ranks.mean())}
+    return Verdict(
+        passed,
+        f"{'not' if passed else 'it is'} worse than {current.version}: MRR@20 {new.mean():.3f} against "
+        f"{old.mean():.3f}, on {len(judged):,} lists from events that neither was trained on",
+        scores,
+    )

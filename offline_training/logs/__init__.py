@@ -1,5 +1,0 @@
-"""Reading click logs from files."""
-
-from offline_training.logs.log import Log, read_log
-
-__all__ = ["Log", "read_log"]

@@ -1,0 +1,101 @@
+"""What became of the records of one file or topic."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from offline_training.readers.chunks import Chunk
+from streams.clicks.mapping import FieldMapping, plain_name
+from streams.clicks.rejects import Reason
+from streams.clicks.settings import ClickSettings
+from streams.clicks.validation import ClickRules
+from streams.events import EventBatch, Kind
+
+_SHOWN_PLACES = 5
+_NO_TIME = -1
+
+
+class Tally:
+    def __init__(self, name: str, settings: ClickSettings, first_record: int = 0) -> None:
+        self.name = name
+        self.mapping, self.rules = FieldMapping(settings), ClickRules(settings)
+        self.next_record = first_record
+        self.batches: list[EventBatch] = []  # the clicks
+        self.fields: dict[str, set[str]] = defaultdict(set)
+        self.remarks: list[str] = []
+        self.ignored = self.retimed = 0
+        self.rejected: Counter[str] = Counter()
+        self.causes: dict[str, str] = {}  # of each reason's first reject
+        self.places: dict[str, list[str]] = defaultdict(list)  # of each reason's first few
+
+    def add(self, chunk: Chunk, default_ms: Sequence[int] | None = None) -> None:
+        """Take in a chunk. `default_ms` gives each record's time, should it name none."""
+        records = chunk.rows.record
+        defaults = np.full(len(records), _NO_TIME) if default_ms is None else np.array(default_ms)[records]
+        batch = self.rules.apply(chunk.rows, defaults, time.time_ns() // 1_000_000)
+        kinds = batch["kind"].to_numpy()
+        self.ignored += int((kinds == Kind.IGNORED).sum())
+        self.retimed += int((kinds == Kind.RETIMED_CLICK).sum())
+        for row in batch.filter(kinds == Kind.REJECTED).select(["event_type", "query", "record"]).to_pylist():
+            self._reject(row["event_type"], row["query"], f"{chunk.unit} {chunk.places[row['record']]}")
+        clicks = kinds < Kind.IGNORED
+        untimed = records[clicks & (batch["timestamp"].to_numpy() == _NO_TIME)]
+        places = self.places[Reason.NO_TIME]
+        places += [
+            f"{chunk.unit} {chunk.places[record]}" for record in untimed[: _SHOWN_PLACES - len(places)]
+        ]
+
+        at = batch.schema.get_field_index("record")
+        batch = batch.set_column(at, batch.schema.field(at), pa.array(records + self.next_record))
+        self.batches.append(batch if clicks.all() else batch.filter(clicks))
+        self.next_record += len(chunk.places)
+        self.remarks += [remark for remark in chunk.remarks if remark not in self.remarks]
+        for field, places_found in chunk.fields.items():
+            self.fields[field] |= places_found
+
+    def _reject(self, reason: str, cause: str, place: str) -> None:
+        self.rejected[reason] += 1
+        self.causes.setdefault(reason, cause)
+        if len(self.places[reason]) < _SHOWN_PLACES and place not in self.places[reason]:
+            self.places[reason].append(place)
+
+    def settle_times(self) -> None:
+        """Clicks with no time are rejects among others that have one. If none has, they keep their order."""
+        timed = [batch["timestamp"].to_numpy() != _NO_TIME for batch in self.batches]
+        if not (untimed := sum(int((~mask).sum()) for mask in timed)):
+            return
+        if any(mask.any() for mask in timed):
+            self.rejected[Reason.NO_TIME], self.causes[Reason.NO_TIME] = untimed, "the row has no timestamp"
+            self.batches = [batch.filter(mask) for batch, mask in zip(self.batches, timed, strict=True)]
+        else:
+            self.remarks.append(
+                "no times, so each visitor's rows are one session; or set --field timestamp=NAME"
+            )
+            at = self.batches[0].schema.get_field_index("timestamp")
+            self.batches = [
+                b.set_column(at, b.schema.field(at), np.zeros(len(b), np.int64)) for b in self.batches
+            ]
+
+    def rejects(self) -> Iterator[str]:
+        for reason, count in self.rejected.most_common():
+            places = ", ".join(self.places[reason]) + (", …" if count > _SHOWN_PLACES else "")
+            yield f"{count:,} rejected as {reason} ({places}): {self.causes[reason]}"
+
+    def _unused_names(self) -> Iterator[str]:
+        """A usual name stands in for a misspelt one, which would otherwise go unnoticed."""
+        for field, place in self.mapping.given.items():
+            found = map(plain_name, self.fields.get(field, ()))
+            # Inside a list, only the end of a path is found.
+            if place and field not in self.mapping.numbers and not plain_name(place).endswith((*found,)):
+                yield f"found no {place}; check --field {field}"
+
+    def report(self) -> list[str]:
+        lines = [*self.remarks, *self._unused_names(), *self.rejects()]
+        lines += [f"{self.ignored:,} ignored by type"] if self.ignored else []
+        lines += (
+            [f"{self.retimed:,} times in the future were replaced by the present"] if self.retimed else []
+        )
+        return [f"{self.name}: {line}" for line in lines]

@@ -1,0 +1,208 @@
+"""Columns of whatever people send, as columns of ids, queries and values.
+
+Each rule is written for one cell. Whole columns are converted in Arrow, and only odd cells go to the rule.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
+from types import NoneType
+from typing import Any, TypeAlias
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streams.clicks.rejects import Fault, Faults, Reason, shown
+from streams.events import MAX_ID_BYTES, MAX_QUERY_BYTES
+
+Column: TypeAlias = list[Any] | pa.Array  # a list holds JSON's types; an array is a file's column
+
+STRING = pa.string()
+_NO_TEXT = pa.scalar("", STRING)
+_MAY_START_BLANK = np.array([byte <= 0x20 or byte in b"\xc2\xe1\xe2\xe3" for byte in range(256)])
+_LARGEST_VALUE = float(np.finfo(np.float32).max)
+
+
+def id_text(value: object) -> str | ValueError:
+    """Spell a cell as text: the numbers 7 and 7.0 are "7", and null is empty."""
+    if isinstance(value, str):
+        return value
+    if type(value) is int or isinstance(value, UUID):
+        return str(value)
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, float):
+        if abs(value) >= 2**53:
+            return ValueError(f"is {value}, a float too large to be exact")
+        value = Decimal(repr(value))
+    if isinstance(value, Decimal):
+        if abs(value.adjusted()) > MAX_ID_BYTES:
+            return ValueError("has too many digits")
+        return str(int(value)) if value == int(value) else f"{value:f}".rstrip("0")
+    if isinstance(value, bytes):
+        with suppress(UnicodeDecodeError):
+            return value.decode()
+    return ValueError(f"is {shown(value)}, not text or a number")
+
+
+def first_filled(columns: Sequence[Column]) -> Column:
+    """Return each row's first cell that is neither null nor empty. `columns` hold one field, best first."""
+    if len(columns) == 1:
+        return columns[0]
+    best, rest = columns[0], first_filled(columns[1:])
+    if isinstance(best, list):
+        if all(best) and float not in set(map(type, best)):  # Parquet's NaN is a null
+            return best
+    elif not isinstance(rest, list) and best.type == rest.type == STRING:
+        return pc.if_else(pc.not_equal(best, _NO_TEXT).fill_null(False), best, rest)
+    pairs = zip(_as_list(best), _as_list(rest), strict=True)
+    return [other if cell is None or cell == "" or cell != cell else cell for cell, other in pairs]
+
+
+def _as_list(column: Column) -> list[Any]:
+    return column if isinstance(column, list) else column.to_pylist()
+
+
+def as_text(column: Column, field: str, reason: Reason, faults: Faults) -> pa.Array:
+    """Return strings without nulls. A cell that has no spelling is left empty, and is a fault."""
+    if (whole := _whole_as_text(column)) is not None:
+        return whole.fill_null(_NO_TEXT) if whole.null_count else whole
+    texts = [cell if type(cell) is str else id_text(cell) for cell in _as_list(column)]
+    for row in [row for row, text in enumerate(texts) if type(text) is not str]:
+        faults.setdefault(row, Fault(reason, f"{field} {texts[row]}"))
+        texts[row] = ""
+    return pa.array(texts, STRING)
+
+
+def _whole_as_text(column: Column) -> pa.Array | None:
+    with suppress(pa.ArrowException, OverflowError):
+        if isinstance(column, list):
+            if type(column[0]) is not int:
+                return pa.array(column, STRING)
+            if set(map(type, column)) <= {int, NoneType}:
+                return pa.array(column, pa.int64()).cast(STRING)
+        elif pa.types.is_floating(column.type):
+            if (pc.max(pc.abs(column)).as_py() or 0) < 2**53:
+                return column.cast(pa.int64()).cast(STRING)
+        elif pa.types.is_integer(column.type) or is_text(column.type):
+            return column.cast(STRING)
+    return None
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (STRING, pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+
+
+def layout(texts: pa.Array) -> tuple[np.ndarray, bytes]:
+    """Return the bounds of each string, and the bytes that they point into."""
+    _, offsets, data = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    first, end = int(bounds[0]), int(bounds[-1])
+    return bounds - first if first else bounds, data[first:end].to_pybytes() if end > first else b""
+
+
+def replaced(texts: pa.Array, changes: dict[int, str]) -> pa.Array:
+    """Return `texts` with new strings in some rows."""
+    if not changes:
+        return texts
+    mask = np.zeros(len(texts), np.bool_)
+    mask[list(changes)] = True
+    return pc.replace_with_mask(texts, mask, pa.array([changes[row] for row in sorted(changes)], STRING))
+
+
+def _odd_cells(texts: pa.Array, limit: int) -> tuple[dict[int, str], np.ndarray]:
+    """Return the cells that may be blank, are too long or hold a NUL; and the sizes of all."""
+    bounds, data = layout(texts)
+    sizes = bounds[1:] - bounds[:-1]
+    if not data:
+        return {}, sizes
+    raw = np.frombuffer(data, np.uint8)
+    odd = _MAY_START_BLANK.take(raw.take(bounds[:-1], mode="clip"))
+    if len(data) > limit:
+        odd |= sizes > limit
+    if b"\0" in data:
+        odd[np.searchsorted(bounds, np.flatnonzero(raw == 0), "right") - 1] = True
+    rows = odd.nonzero()[0]
+    return dict(zip(rows.tolist(), texts.take(rows).to_pylist(), strict=True)) if len(rows) else {}, sizes
+
+
+def text_problem(text: str, limit: int) -> str | None:
+    """Say what keeps `text` from being an id or a type."""
+    if len(text.encode()) > limit:
+        return f"{shown(text)} is longer than {limit:,} bytes"
+    return f"{shown(text)} holds a NUL character" if "\0" in text else None
+
+
+def ids(column: Column, field: str, faults: Faults, limit: int = MAX_ID_BYTES) -> tuple[pa.Array, np.ndarray]:
+    """Return the ids exactly as given, and their sizes. Blank and unusable ones are empty."""
+    texts = as_text(column, field, Reason.BAD_ID, faults)
+    odd, sizes = _odd_cells(texts, limit)
+    cleared = {}
+    for row, text in odd.items():
+        if text.isspace():
+            cleared[row] = ""
+        elif cause := text_problem(text, limit):
+            faults.setdefault(row, Fault(Reason.BAD_ID, f"{field} {cause}"))
+            cleared[row] = ""
+    if cleared:
+        sizes[list(cleared)] = 0
+    return replaced(texts, cleared), sizes
+
+
+def queries(column: Column) -> tuple[pa.Array, np.ndarray]:
+    """Return the queries, cut to their limit, and which rows have one. Only text or a number is a query."""
+    texts = as_text(column, "query", Reason.BAD_VALUE, {})
+    odd, sizes = _odd_cells(texts, MAX_QUERY_BYTES)
+    for row, text in odd.items():
+        cut = text.replace("\0", " ").encode()[:MAX_QUERY_BYTES].decode(errors="ignore")
+        odd[row] = "" if cut.isspace() else cut
+        sizes[row] = len(odd[row])
+    return replaced(texts, odd), sizes > 0
+
+
+def values(column: Column, faults: Faults) -> np.ndarray:
+    """Return finite numbers, and NaN where there is none."""
+    if isinstance(column, list):
+        if not set(map(type, column)) <= {int, float, Decimal, NoneType}:
+            return _values_by_cell(column, faults)
+    elif is_text(column.type):
+        spellings = column.dictionary_encode(null_encoding="encode")
+        found: Faults = {}
+        codes = spellings.indices.to_numpy()
+        numbers: np.ndarray = _values_by_cell(spellings.dictionary.to_pylist(), found)[codes]
+        for row in np.flatnonzero(np.isin(codes, list(found))).tolist():
+            faults.setdefault(row, found[codes[row]])
+        return numbers
+    elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        return _values_by_cell(column.to_pylist(), faults)
+    cells = column if isinstance(column, list) else column.to_numpy(zero_copy_only=False)
+    with suppress(OverflowError):
+        numbers = np.array(cells, np.float64)
+        if not (np.abs(numbers) > _LARGEST_VALUE).any():
+            return numbers.astype(np.float32)
+    return _values_by_cell(_as_list(column), faults)
+
+
+def _values_by_cell(cells: list[Any], faults: Faults) -> np.ndarray:
+    numbers = np.full(len(cells), np.nan, np.float32)
+    for row, cell in enumerate(cells):
+        if cell is None:
+            continue
+        try:
+            numbers[row] = _value(cell)
+        except (ValueError, TypeError, OverflowError):
+            faults.setdefault(row, Fault(Reason.BAD_VALUE, f"value is {shown(cell)}, not a usable number"))
+    return numbers
+
+
+def _value(cell: Any) -> float:
+    if isinstance(cell, str):
+        # A comma is a decimal mark, except in 1,234, which may as well be a thousand.
+        cell = re.sub(r"^(-?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", cell.strip()) or "nan"
+    if isinstance(cell, bool) or abs(number := float(cell)) > _LARGEST_VALUE:
+        raise ValueError
+    return number

@@ -1,0 +1,81 @@
+"""Bytes to JSON objects, within limits."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import msgspec
+import numpy as np
+
+from streams.clicks.rejects import Fault, Faults, Reason, shown
+
+MAX_RECORD_BYTES = 1 << 20
+MAX_DEPTH = 256
+
+Object: TypeAlias = dict[str, Any]
+
+# A float would round an id such as 9007199254740993.0.
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+_EMPTY = Fault(Reason.EMPTY, "the record has no value")
+_TOO_DEEP = Fault(Reason.TOO_DEEP, f"the record is nested more than {MAX_DEPTH} levels deep")
+
+
+def parse(values: Sequence[bytes | None], faults: Faults) -> list[Object]:
+    """Return one object for each value: an empty one, and a fault, where there is none to read."""
+    if not all(values) or max(map(len, values), default=0) > 2 * MAX_DEPTH:  # type: ignore[arg-type]
+        values = _within_limits(values, faults)
+    objects: list[Any] = []
+    rest = iter(values)
+    while len(objects) < len(values):
+        try:
+            objects.extend(map(_decode, rest))  # type: ignore[arg-type]
+        except (ValueError, ArithmeticError, RecursionError) as error:
+            faults[len(objects)] = _fault_of(error)
+            objects.append({})
+    if set(map(type, objects)) - {dict}:
+        for row in [row for row, value in enumerate(objects) if type(value) is not dict]:
+            if type(objects[row]) is list:
+                objects[row] = {"events": objects[row]}
+            else:
+                faults[row] = not_an_object(objects[row])
+                objects[row] = {}
+    return objects
+
+
+def not_an_object(value: object) -> Fault:
+    what = "null" if value is None else shown(value)
+    return Fault(Reason.NOT_AN_OBJECT, f"{what} stands where a JSON object should")
+
+
+def _within_limits(values: Sequence[bytes | None], faults: Faults) -> list[bytes | None]:
+    kept = list(values)
+    # Each level takes two brackets, so a short record that is too deep is not JSON at all.
+    for row in [row for row, value in enumerate(values) if not value or len(value) > 2 * MAX_DEPTH]:
+        if fault := _beyond_limits(values[row]):
+            faults[row], kept[row] = fault, b"{}"
+    return kept
+
+
+def _beyond_limits(value: bytes | None) -> Fault | None:
+    if not value:
+        return _EMPTY
+    if len(value) > MAX_RECORD_BYTES:
+        cause = f"the record has {len(value):,} bytes; the limit is {MAX_RECORD_BYTES:,}"
+        return Fault(Reason.TOO_LARGE, cause)
+    if value.count(b"{") + value.count(b"[") <= MAX_DEPTH:
+        return None
+    depths = _STEPS[np.frombuffer(_STRING.sub(b"", value), np.uint8)].cumsum()
+    return _TOO_DEEP if depths.max(initial=0) > MAX_DEPTH else None
+
+
+def _fault_of(error: Exception) -> Fault:
+    if isinstance(error, UnicodeError) or "UTF-8" in str(error):
+        return Fault(Reason.BAD_UTF8, "the record holds text that is not UTF-8")
+    if isinstance(error, RecursionError):
+        return _TOO_DEEP
+    if isinstance(error, ArithmeticError):
+        return Fault(Reason.BAD_JSON, "a number's exponent is out of range")
+    return Fault(Reason.BAD_JSON, str(error))

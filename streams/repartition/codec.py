@@ -1,0 +1,142 @@
+"""Records of the events topic: many events of one partition's visitors, with where each came from.
+
+Format 2 is a MessagePack array: the format, the sources, an Arrow record batch of PACKED_SCHEMA, the Kafka
+time of the oldest click record that was read with them (or 0), from which latency is measured, and the time
+of packing in microseconds, from which `seq` is made. Format 1 lacks the last.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from streams.errors import NextclickError
+from streams.events import EVENT_SCHEMA, EventBatch, Kind, make_batch
+from streams.jit.kernels import Flags, Ints, Longs, kernel
+from streams.jit.strings import texts_of
+from streams.repartition.partitioner import partitions_of, rows_by_partition
+
+EVENTS_FORMAT = 2
+MAX_ROWS = 4096  # of a record; an event's position in its partition is offset * MAX_ROWS + row
+MAX_BYTES = 500_000
+NO_SOURCE = -1  # of a tick or an erasure
+INDEX_BITS = 20  # a source position is one number: the offset, then the event's index in its record
+
+PACKED_SCHEMA = EVENT_SCHEMA.append(pa.field("source", pa.int32()))
+
+
+class Source(NamedTuple):
+    """A partition of a click topic. The id tells a re-created topic, whose offsets start again."""
+
+    topic: str
+    topic_id: str
+    partition: int
+
+
+HighWaterMarks = dict[Source, int]  # the highest position applied from each source
+
+
+class ForeignRecordError(Exception):
+    """A record on the events topic that no worker wrote."""
+
+
+class _Packed(msgspec.Struct, array_like=True):
+    format: int
+    sources: list[Source]
+    rows: memoryview
+    since_ms: int
+    packed_us: int = 0
+
+
+class _AnyFormat(msgspec.Struct, array_like=True):
+    format: int
+
+
+_decode = msgspec.msgpack.Decoder(_Packed).decode
+_decode_format = msgspec.msgpack.Decoder(_AnyFormat).decode
+
+
+def with_sources(batch: EventBatch, offsets: Longs, source_of_row: Ints) -> pa.RecordBatch:
+    """Return the batch as rows to pack, with the position that each came from."""
+    columns = [*batch.columns, pa.array(source_of_row)]
+    columns[EVENT_SCHEMA.get_field_index("record")] = pa.array(offsets)
+    return pa.RecordBatch.from_arrays(columns, schema=PACKED_SCHEMA)
+
+
+def control_rows(kind: Kind, visitors: Sequence[bytes], times_ms: Sequence[int]) -> pa.RecordBatch:
+    """Return ticks or erasures. Applying one twice does no harm, so they have no source."""
+    size = len(visitors)
+    batch = make_batch(size, kind=np.full(size, kind, np.uint8), user_id=visitors, timestamp=times_ms)
+    return with_sources(batch, np.zeros(size, np.int64), np.full(size, NO_SOURCE, np.int32))
+
+
+def pack(rows: pa.RecordBatch, sources: Sequence[Source], since_ms: int = 0) -> Iterator[bytes]:
+    """Yield the rows, in order, as records that any broker takes."""
+    if len(rows) <= MAX_ROWS and len(message := rows.serialize()) <= MAX_BYTES:
+        now_us = time.time_ns() // 1000
+        yield msgspec.msgpack.encode(
+            _Packed(EVENTS_FORMAT, list(sources), memoryview(message), since_ms, now_us)
+        )
+    else:
+        yield from pack(rows.slice(0, len(rows) // 2), sources, since_ms)
+        yield from pack(rows.slice(len(rows) // 2), sources, since_ms)
+
+
+def packed_by_visitor(
+    batch: EventBatch,
+    offsets: Longs,
+    source_of_record: Ints,
+    sources: Sequence[Source],
+    partitions: int,
+    since_ms: int = 0,
+) -> dict[int, list[bytes]]:
+    """Return each partition's records. The two arrays go by the batch's `record` numbers."""
+    numbers = batch["record"].to_numpy()
+    rows = with_sources(batch, offsets[numbers], source_of_record[numbers])
+    partition_of_row = partitions_of(texts_of(batch["user_id"]), partitions)
+    # These are only counted. They may have no visitor, and would all go to one partition.
+    aside = batch["kind"].to_numpy() >= Kind.IGNORED
+    partition_of_row[aside] = offsets[numbers[aside]] % partitions
+    groups = rows_by_partition(partition_of_row)
+    rows, packed = rows.take(np.concatenate([own for _, own in groups])) if groups else rows, {}
+    for partition, own in groups:
+        packed[partition], rows = list(pack(rows.slice(0, len(own)), sources, since_ms)), rows.slice(len(own))
+    return packed
+
+
+def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source], int, int]:
+    """Return a record's rows, its sources, and its two times."""
+    try:
+        if (found := _decode_format(value or b"").format) > EVENTS_FORMAT:
+            raise NextclickError(
+                f"the events topic holds format {found}, of a newer release; upgrade nextclick"
+            )
+        packed = _decode(value or b"")
+        rows = pa.ipc.read_record_batch(packed.rows, PACKED_SCHEMA)
+        return rows, packed.sources, packed.since_ms, packed.packed_us
+    except (msgspec.DecodeError, pa.ArrowException, OSError, EOFError) as error:
+        raise ForeignRecordError(str(error)) from error
+
+
+@kernel
+def _pass_marks(part: Ints, source: Ints, record: Longs, index: Ints, marks: Longs, fresh: Flags) -> None:
+    for row in range(len(source)):
+        if source[row] != NO_SOURCE:
+            position, mark = record[row] << INDEX_BITS | index[row], marks[part[row], source[row]]
+            fresh[row] = position > mark
+            marks[part[row], source[row]] = max(mark, position)
+
+
+def first_deliveries(
+    rows: pa.RecordBatch, part: Ints, source: Ints, sources: Sequence[Source], marks: Sequence[HighWaterMarks]
+) -> Flags:
+    """Tell which rows intake has not sent before, and raise their part's `marks` past them."""
+    highest = np.array([[own.get(each, -1) for each in sources] for own in marks], np.int64, ndmin=2)
+    fresh = np.ones(len(rows), np.bool_)
+    _pass_marks(part, source, rows["record"].to_numpy(), rows["index"].to_numpy(), highest, fresh)
+    for own, raised in zip(marks, highest.tolist(), strict=True):
+        own.update((each, mark) for each, mark in zip(sources, raised, strict=True) if mark >= 0)
+    return fresh

@@ -1,0 +1,92 @@
+"""Click records in; packed events, regrouped by visitor, and dead letters out."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from aiokafka import TopicPartition
+from aiokafka.structs import OffsetAndMetadata
+
+from streams.clicks.decoder import ClickDecoder
+from streams.erasure.ledger import Erasures
+from streams.repartition.codec import Source, packed_by_visitor
+from streams.settings import TransportSettings
+from streams.stages.dead_letters import DeadLetter, dead_letters_for, send_dead_letters
+from streams.transport.consumer.work import Claim, Work
+from streams.transport.kafka.cluster import Topic
+from streams.transport.kafka.producer import Producer
+from streams.transport.redis.store import StateStore
+
+
+@dataclass(eq=False)
+class SourceClaim(Claim):
+    """Its note is the topic's id, under which the offsets are marked as seen."""
+
+    @property
+    def source(self) -> Source:
+        return Source(self.partition.topic, self.note, self.partition.partition)
+
+    def rewound(self, end: int) -> None:
+        self.note = f"{self.note}+{self.committed}"  # or the new records would pass for repeats
+        super().rewound(end)
+
+
+class IntakeOutput(NamedTuple):
+    events: dict[int, list[bytes]]  # by partition
+    dead_letters: list[DeadLetter]
+
+
+class Intake:
+    def __init__(
+        self,
+        settings: TransportSettings,
+        decoder: ClickDecoder,
+        store: StateStore,
+        producer: Producer,
+        events: Topic,
+        erasures: Erasures,
+    ) -> None:
+        self.topics: Sequence[str] = settings.clicks_topic
+        self.work_bytes = 4 * settings.fetch_bytes  # it is split again, among the events partitions
+        self._settings = settings
+        self._decoder = decoder
+        self._store = store
+        self._erasures = erasures
+        self._producer = producer
+        self._partitions = events.partitions
+
+    async def claim(
+        self, partition: TopicPartition, topic: Topic, committed: OffsetAndMetadata | None
+    ) -> Claim:
+        # An offset with no note was set by an operator. One with another id belongs to a deleted topic.
+        if committed is None or not (note := committed.metadata or topic.id).startswith(topic.id):
+            source = Source(partition.topic, topic.id, partition.partition)
+            return SourceClaim(
+                partition, 0, -1, topic.id, await asyncio.to_thread(self._store.read_until, source)
+            )
+        return SourceClaim(partition, committed.offset, committed.offset, note, -1)
+
+    def regroup(self, work: Work[SourceClaim]) -> IntakeOutput:
+        """Decode the records, and pack their events by the partition of their visitor."""
+        records = [record for piece in work.slices for record in piece.records]
+        sources = [piece.claim.source for piece in work.slices]
+        values, times_ms = [record.value for record in records], [record.timestamp for record in records]
+        batch = self._decoder.decode(values, times_ms, time.time_ns() // 1_000_000)
+        offsets = np.array([record.offset for record in records], np.int64)
+        sizes = [len(piece.records) for piece in work.slices]
+        source_of_record = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        batch = self._erasures.ignore_early(
+            batch, times_ms, lambda number: (sources[source_of_record[number]], records[number].offset)
+        )
+        events = packed_by_visitor(
+            batch, offsets, source_of_record, sources, self._partitions, max(min(times_ms), 0)
+        )
+        return IntakeOutput(events, dead_letters_for(batch, lambda number: DeadLetter.of(records[number])))
+
+    async def forward(self, parcels: IntakeOutput) -> None:
+        # Dead letters first: once the events are out, the rejects count as dead-lettered.
+        await send_dead_letters(self._producer, self._settings.dead_letters_topic, parcels.dead_letters)
+        await self._producer.send_values(self._settings.events, parcels.events)

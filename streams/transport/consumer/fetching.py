@@ -1,0 +1,71 @@
+"""The steps that run with the consumer, on its own thread: seeking to claims, and fetching under them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from streams.transport.consumer.work import Claim, Slice
+
+log = logging.getLogger("nextclick")
+
+_POLL_MS = 250
+_TRIES_FOR_END, _RETRY_S = 60, 0.5
+
+
+class Fetch(NamedTuple):
+    slices: list[Slice[Claim]]  # one for each claim, with records or without
+    lag: int  # records that wait beyond them
+    silence_s: float  # the longest that a partition's broker has not answered
+
+
+async def fetch(consumer: AIOKafkaConsumer, claims: Sequence[Claim]) -> Fetch:
+    partitions = [claim.partition for claim in claims]
+    consumer.resume(*consumer.paused())
+    records = await consumer.getmany(*partitions, timeout_ms=_POLL_MS)
+    slices = [Slice(c, records.get(c.partition, ()), await consumer.position(c.partition)) for c in claims]
+    lag = sum(max(0, (consumer.last_stable_offset(c.partition) or 0) - offset) for c, _, offset in slices)
+    if records and not lag:
+        # A prefetch would come back at once, and all that arrives during this round would wait for two.
+        consumer.pause(*partitions)
+    heard_ms = min(consumer.last_poll_timestamp(partition) or 0 for partition in partitions)
+    return Fetch(slices, lag, time.time() - heard_ms / 1000)
+
+
+async def seek(consumer: AIOKafkaConsumer, claims: Sequence[Claim]) -> dict[tuple[TopicPartition, int], int]:
+    """Go to each claim's offset. Return how many offsets are lost, by their partition and their start."""
+    partitions, losses = [claim.partition for claim in claims], {}
+    firsts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
+    # A new leader's end lags for a moment. Taking that for a loss would apply clicks twice.
+    for _ in range(_TRIES_FOR_END):
+        if all(max(claim.offset, claim.committed) <= ends[claim.partition] for claim in claims):
+            break
+        await asyncio.sleep(_RETRY_S)
+        ends = await consumer.end_offsets(partitions)
+    for claim in claims:
+        if gone := _keep_within(claim, firsts[claim.partition], ends[claim.partition]):
+            losses[claim.partition, gone.start] = len(gone)
+        consumer.seek(claim.partition, claim.offset)
+    return losses
+
+
+def _keep_within(claim: Claim, first: int, end: int) -> range:
+    """Move a claim's offset to what the partition still holds, and return the offsets that are lost."""
+    (topic, number), gone = claim.partition, range(0)
+    if 0 <= (read_until := max(claim.read_until, claim.committed)) < first:
+        gone = range(read_until, first)
+        log.error(
+            "LOST: offsets %d to %d of %s partition %d were deleted unread; raise its retention",
+            *(read_until, first - 1, topic, number),
+        )
+    elif claim.rebuilding and claim.offset < first:
+        log.warning("%s partition %d starts at offset %d: older events are not rebuilt", topic, number, first)
+    if (reached := max(claim.offset, claim.committed)) > end:
+        gone = range(end, reached)
+        log.error("LOST: Kafka has cut %s partition %d back to offset %d; reading on", topic, number, end)
+        claim.rewound(end)
+    claim.offset = max(claim.offset, first)
+    return gone

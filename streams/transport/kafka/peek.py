@@ -1,0 +1,68 @@
+"""Quick looks at topics: their names, their end offsets and a few of their records."""
+
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import TopicAuthorizationFailedError
+
+from streams.errors import NextclickError
+from streams.repartition.codec import ForeignRecordError, unpack
+from streams.settings import KafkaSettings
+from streams.transport.kafka.cluster import Cluster, Topic, client_options, consuming
+from streams.transport.kafka.scan import scanning
+
+_SAMPLE = 20
+
+
+class UnreadableError(NextclickError):
+    """The topic's ACLs do not let this user read it."""
+
+
+def partitions_in(topics: Mapping[str, Topic]) -> list[TopicPartition]:
+    return [TopicPartition(name, n) for name, topic in topics.items() for n in range(topic.partitions)]
+
+
+async def topic_names(settings: KafkaSettings) -> set[str]:
+    """Return the topics that this user may describe."""
+    async with consuming(consumer := AIOKafkaConsumer(**client_options(settings)), []):
+        return set(await consumer.topics())
+
+
+async def end_offsets(settings: KafkaSettings, topics: Mapping[str, Topic]) -> dict[TopicPartition, int]:
+    """Return each partition's next offset, past open transactions too."""
+    if not topics:
+        return {}
+    async with consuming(consumer := AIOKafkaConsumer(**client_options(settings)), []):
+        return dict(await consumer.end_offsets(partitions_in(topics)))
+
+
+async def sample(
+    settings: KafkaSettings, cluster: Cluster, topic: str
+) -> AsyncGenerator[ConsumerRecord, None]:
+    """Yield some of each partition's newest records, and then some of each one's oldest."""
+    try:
+        async with scanning(settings, cluster, topic) as scanner:
+            starts = [(partition, span.stop - _SAMPLE) for partition, span in scanner.spans.items()]
+            starts += [(partition, 0) for partition, span in scanner.spans.items() if len(span) > _SAMPLE]
+            for partition, start in starts:
+                async for records in scanner.read(partition, start):
+                    for record in records[:_SAMPLE]:
+                        yield record
+                    break
+    except NextclickError as error:
+        if isinstance(error.__cause__, TopicAuthorizationFailedError):
+            raise UnreadableError(f"Kafka denies reading the topic {topic}") from error
+        raise
+
+
+async def source_topics(settings: KafkaSettings, cluster: Cluster, events: str) -> set[str]:
+    """Return the topics that a sample of an events topic's records came from."""
+    found: set[str] = set()
+    async with aclosing(sample(settings, cluster, events)) as records:
+        async for record in records:
+            try:
+                found |= {source.topic for source in unpack(record.value)[1]}
+            except ForeignRecordError:
+                continue
+    return found

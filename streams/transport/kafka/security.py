@@ -1,0 +1,110 @@
+"""TLS and SASL for Kafka's clients, and finding out why a broker will not talk."""
+
+import asyncio
+import ssl
+from collections.abc import Iterable
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.conn import create_conn
+from aiokafka.protocol.metadata import MetadataRequest
+
+from streams.errors import NextclickError
+from streams.settings import KafkaSettings
+from streams.transport.certificates import explain_certificate_error
+
+_PROBE_TIMEOUT_MS = 3000
+
+
+def security_options(settings: KafkaSettings) -> dict[str, Any]:
+    protocol = "SSL" if settings.kafka_tls else "PLAINTEXT"
+    options: dict[str, Any] = {"ssl_context": _tls_context(settings)} if settings.kafka_tls else {}
+    if settings.kafka_sasl and settings.kafka_password:
+        protocol = f"SASL_{protocol}"
+        options["sasl_mechanism"] = settings.kafka_sasl.upper()
+        options["sasl_plain_username"] = settings.kafka_username
+        options["sasl_plain_password"] = settings.kafka_password.get_secret_value()
+    return options | {"security_protocol": protocol}
+
+
+def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
+    # The paths are not shown: a key's text may have been given in place of one.
+    try:
+        context = ssl.create_default_context(cafile=settings.kafka_ca_file)
+    except OSError as error:
+        raise NextclickError(
+            f"NEXTCLICK_KAFKA_CA_FILE cannot be read ({error.strerror}); name a file of PEM certificates"
+        ) from None
+    if settings.kafka_cert_file:
+        try:
+            # With no password given, OpenSSL would wait for one on the terminal.
+            context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file, password="")
+        except OSError as error:
+            raise NextclickError(
+                f"NEXTCLICK_KAFKA_CERT_FILE or NEXTCLICK_KAFKA_KEY_FILE cannot be read ({error.strerror}); "
+                "name PEM files of a certificate and its unencrypted key"
+            ) from None
+    return context
+
+
+async def diagnose(settings: KafkaSettings, brokers: Iterable[tuple[str, int]]) -> str | None:
+    """Return why one of the brokers turns us away, if one does. aiokafka only logs the cause."""
+
+    async def probe(host: str, port: int) -> str | None:
+        cause = await _refusal(settings, host, port)
+        return cause and f"Kafka at {host}:{port} {cause}"
+
+    return next(filter(None, await asyncio.gather(*(probe(*broker) for broker in brokers))), None)
+
+
+async def _refusal(settings: KafkaSettings, host: str, port: int) -> str | None:
+    try:
+        connection = await create_conn(
+            host, port, request_timeout_ms=_PROBE_TIMEOUT_MS, **security_options(settings)
+        )
+    except (errors.KafkaError, OSError, ValueError) as error:
+        return _explain(settings, error)
+    try:
+        await connection.send(MetadataRequest([]))
+    except (errors.KafkaError, OSError) as error:
+        if isinstance(error, errors.KafkaConnectionError) and not settings.kafka_sasl:
+            return (
+                "hangs up on a client that has not logged in; "
+                "set NEXTCLICK_KAFKA_SASL, NEXTCLICK_KAFKA_USERNAME and NEXTCLICK_KAFKA_PASSWORD"
+            )
+    finally:
+        await connection.close()
+    return None
+
+
+def _explain(settings: KafkaSettings, error: Exception) -> str | None:
+    match error:
+        case ssl.SSLCertVerificationError():
+            return explain_certificate_error(error, "NEXTCLICK_KAFKA_CA_FILE")
+        case errors.SaslAuthenticationFailed():
+            return (
+                f"refuses the username or password for {settings.kafka_sasl}; "
+                "check NEXTCLICK_KAFKA_USERNAME and NEXTCLICK_KAFKA_PASSWORD"
+            )
+        case errors.UnsupportedSaslMechanismError():
+            return f"does not offer {settings.kafka_sasl}; set NEXTCLICK_KAFKA_SASL to a mechanism it has"
+        case errors.IllegalSaslStateError():
+            return "takes no SASL on this port; name its SASL port, or unset NEXTCLICK_KAFKA_SASL"
+        case errors.KafkaConnectionError() if not settings.kafka_tls:
+            return "hangs up on plain text, so it likely expects TLS; set NEXTCLICK_KAFKA_TLS=true"
+        case errors.KafkaConnectionError() | ssl.SSLError() if _speaks_tls(error):
+            return (
+                "ends the TLS session, so it likely wants a client certificate that it trusts; "
+                "check NEXTCLICK_KAFKA_CERT_FILE and NEXTCLICK_KAFKA_KEY_FILE"
+            )
+        case ssl.SSLError() | ConnectionResetError() if settings.kafka_tls:
+            return (
+                "does not answer in TLS, so it likely expects plain text; "
+                "name its TLS port, or set NEXTCLICK_KAFKA_TLS=false to go unencrypted"
+            )
+    return None
+
+
+def _speaks_tls(error: Exception) -> bool:
+    """TLS 1.3 refuses a client's certificate after the handshake, and 1.2 with an alert during it."""
+    return isinstance(error, errors.KafkaConnectionError) or "ALERT" in str(error)

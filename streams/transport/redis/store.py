@@ -1,0 +1,295 @@
+"""Visitors' states in Redis, committed with their partition's offset by its one owner.
+
+The keys of a partition share a hash tag, so one script can write them all on a cluster too:
+
+    NAME:{P}:fence   the owner's token and the next offset; a commit must name the value it replaces
+    NAME:{P}:ledger  a hash: format, layout, rules, offset, marks, clock, seq, outcome counts, statistics
+    NAME:{P}:due     a sorted set: the visitors with a session to close, by the stream time to do it
+    NAME:{P}:v:ID    a visitor's state
+"""
+
+import logging
+import secrets
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import msgspec
+import redis
+
+from streams.errors import NextclickError
+from streams.jit.strings import texts_of
+from streams.repartition.codec import INDEX_BITS, HighWaterMarks, Source
+from streams.repartition.partitioner import partitions_of
+from streams.settings import StateSettings
+from streams.transport.kafka.cluster import Topic
+from streams.transport.redis import scripts as store_scripts
+from streams.transport.redis.checks import check_eviction
+from streams.transport.redis.client import connect, primaries
+from streams.visitors.behaviour import SessionRules
+
+log = logging.getLogger("nextclick")
+
+STORE_FORMAT = 1
+_COUNT, _STATISTIC = "count:", "statistic:"
+_CONNECTION_LIFETIME_S = 10.0
+
+
+class FencedError(Exception):
+    """Redis no longer holds what this owner last wrote: another has taken over, or Redis went back."""
+
+    def __init__(self, partition: int) -> None:
+        super().__init__(f"partition {partition} has another owner in Redis, or an older state")
+        self.partition = partition
+
+
+@dataclass
+class Lease:
+    """The right to write a partition, and what was last committed with its states."""
+
+    partition: int
+    token: str  # random: a counter would issue one twice after Redis went back to a snapshot
+    offset: int
+    marks: HighWaterMarks
+    clock_ms: int
+    next_seq: int
+
+    @property
+    def fence(self) -> bytes:
+        return f"{self.token}:{self.offset}".encode()
+
+
+class Commit(NamedTuple):
+    """What a batch changed in one partition. The three sequences go by visitor."""
+
+    offset: int
+    counts: Mapping[str, int]
+    visitors: Sequence[str]
+    states: Sequence[bytes]
+    due_ms: Sequence[int]
+    statistics: Mapping[str, int] = {}  # of output, latency and hits; unlike outcomes, not rebuilt
+
+
+class Totals(NamedTuple):
+    """Sums of commits."""
+
+    counts: Counter[str]
+    statistics: Counter[str]
+
+
+class Node(NamedTuple):
+    """A whole Redis server, with whatever else it holds."""
+
+    memory_bytes: int
+    memory_limit_bytes: int  # 0 if it has none
+    keys: int
+
+
+class StateSize(NamedTuple):
+    open_sessions: int
+    nodes: dict[str, Node]  # none where INFO is forbidden
+
+
+class StateStore:
+    """Blocks: redis-py packs commands in C only for its synchronous client, so call it from a thread."""
+
+    def __init__(self, settings: StateSettings, patience_s: float = 10) -> None:
+        self._name = settings.name
+        self._client = connect(settings.redis.get_secret_value(), patience_s)
+        self._clustered = isinstance(self._client, redis.RedisCluster)
+        self._reconnect_at = time.monotonic() + _CONNECTION_LIFETIME_S
+        self._written, self._writing = Totals(Counter(), Counter()), threading.Lock()
+
+    @property
+    def _redis(self) -> Any:
+        """Return the client, with connections that are renewed after an error and every few seconds.
+
+        A failover leaves open connections on the old primary, which may not even know that it was replaced.
+        A cluster redirects them itself.
+        """
+        if not self._clustered and (now := time.monotonic()) >= self._reconnect_at:
+            self._reconnect_at = now + _CONNECTION_LIFETIME_S
+            self._client.connection_pool.disconnect(inuse_connections=False)
+        return self._client
+
+    def check_eviction(self) -> None:
+        check_eviction(self._redis)
+
+    def _key(self, partition: int, name: str) -> str:
+        return f"{self._name}:{{{partition}}}:{name}"
+
+    def _visitor_keys(self, partition: int, visitors: Sequence[str]) -> list[str]:
+        prefix = self._key(partition, "v:")
+        return [prefix + visitor for visitor in visitors]
+
+    def _script(self, script: str, partition: int, visitors: Sequence[str] = ()) -> list[Any]:
+        """Return the start of a command that runs a script. Sent whole, it is never missing."""
+        keys = [self._key(partition, name) for name in ("fence", "ledger", "due")]
+        return ["EVAL", script, len(keys) + len(visitors), *keys, *self._visitor_keys(partition, visitors)]
+
+    def _run_all(self, commands: Iterable[Sequence[Any]]) -> list[Any]:
+        """Take one round trip. An error stands in its answer's place: raised, it would quote ids."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        answers = list(pipeline.execute(raise_on_error=False))
+        if any(isinstance(answer, Exception) for answer in answers):
+            self._reconnect_at = 0
+        return answers
+
+    def _answers(self, commands: Iterable[Sequence[Any]]) -> list[Any]:
+        for error in (answers := self._run_all(commands)):
+            if isinstance(error, Exception):
+                raise error
+        return answers
+
+    def layout(self, partition: int = 0) -> Topic | None:
+        """Return the events topic's layout that the partition's states were built from."""
+        found, layout = self._redis.hmget(self._key(partition, "ledger"), "format", "layout")
+        if found and int(found) > STORE_FORMAT:
+            raise NextclickError(f"Redis holds format {int(found)}, of a newer release; upgrade nextclick")
+        return Topic.parse(layout.decode()) if layout else None
+
+    def claim(self, partition: int, layout: Topic, rules: SessionRules) -> Lease:
+        """Take the partition over from whoever had it, and publish the rules for API servers to follow."""
+        token, packed = secrets.token_hex(8), msgspec.msgpack.encode(rules)
+        command = [*self._script(store_scripts.CLAIM, partition), token, STORE_FORMAT, str(layout), packed]
+        ((offset, marks, clock, next_seq, earlier),) = self._answers([command])
+        if earlier not in (None, packed):
+            log.warning("partition %d had %s, and this worker has %s", partition, _rules(earlier), rules)
+        return Lease(partition, token, int(offset), _marks(marks), int(clock or 0), int(next_seq or 0))
+
+    def read_until(self, source: Source) -> int:
+        """Return the offset after the last that was applied from `source`, or -1 if none was."""
+        ledgers = (self._key(partition, "ledger") for partition in range(self._partitions()))
+        highest = max(_marks(self._redis.hget(key, "marks")).get(source, -1) for key in ledgers)
+        return (highest >> INDEX_BITS) + 1 if highest >= 0 else -1
+
+    def load(self, wanted: Sequence[tuple[Lease, Sequence[str]]]) -> list[bytes]:
+        """Return the visitors' states as of their leases' offsets.
+
+        A fenced owner must not even read: it would publish lists that count a batch twice.
+        """
+        answers = self._answers(
+            ["MGET", self._key(lease.partition, "fence"), *self._visitor_keys(lease.partition, visitors)]
+            for lease, visitors in wanted
+        )
+        for (lease, _), answer in zip(wanted, answers, strict=True):
+            if answer[0] != lease.fence:
+                raise FencedError(lease.partition)
+        return [state or b"" for answer in answers for state in answer[1:]]
+
+    def _commit_command(self, lease: Lease, change: Commit, keep_for: timedelta) -> list[Any]:
+        # As text: Lua would round a large number, and write it with an exponent.
+        sums = {_COUNT + name: str(count) for name, count in change.counts.items() if count}
+        sums |= {_STATISTIC + name: str(count) for name, count in change.statistics.items() if count}
+        return [
+            *self._script(store_scripts.COMMIT, lease.partition, change.visitors),
+            *(lease.fence, f"{lease.token}:{change.offset}", change.offset),
+            *(msgspec.msgpack.encode(list(lease.marks.items())), lease.clock_ms, lease.next_seq),
+            *(msgspec.msgpack.encode(sums), int(keep_for.total_seconds())),
+            *change.states,
+            *change.due_ms,
+        ]
+
+    def commit(self, changes: Sequence[tuple[Lease, Commit]], keep_for: timedelta) -> None:
+        """Write each change with its lease's marks and clock, and move the lease on. Each stands alone."""
+        answers, failure = self._run_all(self._commit_command(*pair, keep_for) for pair in changes), None
+        with self._writing:
+            for (lease, change), answer in zip(changes, answers, strict=True):
+                if answer == 1:
+                    lease.offset = change.offset
+                    self._written.counts.update(change.counts)
+                    self._written.statistics.update(change.statistics)
+                else:
+                    failure = answer or FencedError(lease.partition)
+        if failure:
+            raise failure
+
+    def written(self) -> Totals:
+        """Return what was committed through this object. It does not ask Redis."""
+        with self._writing:
+            return Totals(self._written.counts.copy(), self._written.statistics.copy())
+
+    def due(self, leases: Sequence[Lease], until_ms: int, limit: int) -> list[dict[bytes, int]]:
+        """Return each partition's visitors with a session to close by `until_ms`, and when it fell due."""
+        answers = self._answers(
+            [*self._script(store_scripts.DUE, lease.partition), lease.fence, lease.clock_ms, until_ms, limit]
+            for lease in leases
+        )
+        for lease, answer in zip(leases, answers, strict=True):
+            if answer is None:
+                raise FencedError(lease.partition)
+        return [dict(zip(found[::2], map(int, map(float, found[1::2])), strict=True)) for found in answers]
+
+    def _partitions(self) -> int:
+        layout = self.layout()
+        return layout.partitions if layout else 1
+
+    def _keys_of(self, visitors: Sequence[str], partitions: int) -> tuple[list[str], list[int]]:
+        numbers = partitions_of(texts_of(visitors), partitions).tolist()
+        return [
+            self._key(number, f"v:{visitor}") for number, visitor in zip(numbers, visitors, strict=True)
+        ], numbers
+
+    def states(self, visitors: Sequence[str], partitions: int) -> tuple[list[bytes], list[int]]:
+        """Return the visitors' states as they are now, and their partitions."""
+        keys, numbers = self._keys_of(visitors, partitions)
+        read = self._redis.mget_nonatomic if self._clustered else self._redis.mget
+        return [state or b"" for state in read(keys)], numbers
+
+    def state(self, visitor: str) -> bytes:
+        return self.states([visitor], self._partitions())[0][0]
+
+    def delete(self, visitor: str) -> bool:
+        """Delete a visitor's state, and return whether there was one."""
+        (key,), (partition,) = self._keys_of([visitor], self._partitions())
+        return bool(self._answers([["DEL", key], ["ZREM", self._key(partition, "due"), visitor]])[0])
+
+    def _ask_each(self, command: str, name: str, partitions: int, *arguments: str) -> list[Any]:
+        return self._answers([command, self._key(p, name), *arguments] for p in range(partitions))
+
+    def clocks_and_rules(self, partitions: int) -> tuple[list[int], list[SessionRules]]:
+        """Return each partition's stream clock, and the distinct rules of their owners, commonest first."""
+        clocks, rules = zip(*self._ask_each("HMGET", "ledger", partitions, "clock", "rules"), strict=True)
+        counted = Counter(filter(None, rules)).most_common()
+        return [int(clock or 0) for clock in clocks], [_rules(packed) for packed, _ in counted]
+
+    def totals(self) -> Totals:
+        """Return what all workers have committed since Redis was empty."""
+        totals = Totals(Counter(), Counter())
+        for ledger in self._ask_each("HGETALL", "ledger", self._partitions()):
+            for field, value in ledger.items():
+                for prefix, total in zip((_COUNT, _STATISTIC), totals, strict=True):
+                    if (name := field.decode()).startswith(prefix):
+                        total[name.removeprefix(prefix)] += int(value)
+        return totals
+
+    def counts(self) -> Counter[str]:
+        """Return how many events have had each outcome."""
+        return self.totals().counts
+
+    def statistics(self) -> Counter[str]:
+        return self.totals().statistics
+
+    def size(self) -> StateSize:
+        """Take a few commands, however many visitors there are."""
+        size = StateSize(sum(self._ask_each("ZCARD", "due", self._partitions())), {})
+        with suppress(redis.ResponseError, KeyError):  # a managed Redis may forbid INFO, or trim it
+            for name, server in primaries(self._redis).items():
+                memory = server.info("memory")
+                size.nodes[name] = Node(memory["used_memory"], memory.get("maxmemory", 0), server.dbsize())
+        return size
+
+
+def _marks(stored: bytes | None) -> HighWaterMarks:
+    return dict(msgspec.msgpack.decode(stored, type=list[tuple[Source, int]])) if stored else {}
+
+
+def _rules(stored: bytes) -> SessionRules:
+    return msgspec.msgpack.decode(stored, type=SessionRules)

@@ -1,0 +1,310 @@
+"""Apply a batch of events to its visitors' states, row by row: sessions, windows and expiry."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from streams.errors import NextclickError
+from streams.events import EventBatch, Kind, make_batch
+from streams.jit.kernels import Bytes, Floats, Ints, Longs, Record, Records, kernel, step
+from streams.jit.strings import NO_KEY, Texts, key_of, keys_of, texts_of, unpack
+from streams.settings import BehaviourSettings, milliseconds
+from streams.visitors import sessions
+from streams.visitors.sessions import SUMMARY, Summaries
+from streams.visitors.state_codec import (
+    MAX_EVENT_OVERHEAD,
+    MAX_HEADER,
+    NOT_CUT,
+    STATE_FORMAT,
+    VISITOR,
+    Histories,
+    count_events,
+    event_at,
+    read_state,
+    write_state,
+)
+from streams.visitors.views import EVENT, MAX_KEPT, VIEW, Views
+
+_TICK, _ERASURE = int(Kind.TICK), int(Kind.ERASURE)
+
+
+class Visitors(NamedTuple):
+    """The distinct visitors of a batch in order of first appearance, and each row's number among them."""
+
+    ids: pa.StringArray
+    of_row: Ints
+
+
+def visitors_of(batch: EventBatch) -> Visitors:
+    encoded = batch["user_id"].dictionary_encode()
+    return Visitors(encoded.dictionary, encoded.indices.to_numpy())
+
+
+class Applied(NamedTuple):
+    """What a batch did. A click with no view was a duplicate."""
+
+    views: Views
+    summaries: Summaries
+    states: list[bytes]  # by visitor; empty if there is nothing to keep
+    due_ms: Longs  # by visitor: when to send them a tick, or NOTHING_DUE
+
+
+class SessionRules(NamedTuple):
+    gap_ms: int
+    window_ms: int
+    expiry_ms: int
+
+    @classmethod
+    def of(cls, settings: BehaviourSettings) -> "SessionRules":
+        return cls(*map(milliseconds, (settings.session_gap, settings.window, settings.visitor_expiry)))
+
+    def __str__(self) -> str:
+        gap, window, expiry = (timedelta(milliseconds=ms) for ms in self)
+        return f"session_gap {gap}, window {window} and visitor_expiry {expiry}"
+
+
+class _Rows(NamedTuple):
+    kind: Bytes
+    visitor: Ints
+    time_ms: Longs
+    value: Floats
+    event_id: Longs
+
+
+@kernel
+def _open(histories: Histories, rows: _Rows, bounds: Ints) -> None:
+    """Fill the event table: row i at slot i, then the states. `bounds` delimits `histories.text`."""
+    visitors, count, text = len(histories.visitors), len(rows.kind), histories.text
+    slot = count
+    for number in range(visitors):
+        visitor = histories.visitors[number]
+        visitor.size, visitor.cut_start_ms, visitor.lag_ms = 0, NOT_CUT, 0
+        if bounds[number] < bounds[number + 1]:
+            read_state(histories, visitor, bounds[number], slot)
+            slot += visitor.size
+    for row in range(count):
+        event = histories.events[row]
+        item, type_, query = visitors + row, visitors + count + row, visitors + 2 * count + row
+        event.item_at, event.item_size = bounds[item], bounds[item + 1] - bounds[item]
+        event.type_at, event.type_size = bounds[type_], bounds[type_ + 1] - bounds[type_]
+        event.query_at, event.query_size = bounds[query], bounds[query + 1] - bounds[query]
+        event.item = key_of(text, bounds[item], bounds[item + 1])
+        event.type = key_of(text, bounds[type_], bounds[type_ + 1])
+        event.time_ms, event.value, event.event_id = rows.time_ms[row], rows.value[row], rows.event_id[row]
+        event.summarised, event.revision = False, 0
+
+
+@step
+def _is_duplicate(histories: Histories, visitor: Record, event_id: int) -> bool:
+    if event_id != NO_KEY:
+        for place in range(visitor.size):
+            if event_at(histories, visitor, place).event_id == event_id:
+                return True
+    return False
+
+
+@step
+def _insert(histories: Histories, visitor: Record, row: int, rules: SessionRules, out: Summaries) -> None:
+    """Give the row's event its place by time, after those that tie with it."""
+    time_ms = histories.events[row].time_ms
+    if visitor.size:
+        early_ms = event_at(histories, visitor, 0).time_ms - time_ms
+        if early_ms > rules.expiry_ms or (early_ms > 0 and visitor.size == MAX_KEPT):
+            return  # it would be forgotten by now, had it come in order
+        idle_ms = time_ms - event_at(histories, visitor, visitor.size - 1).time_ms
+        if idle_ms > min(rules.gap_ms, rules.expiry_ms):
+            sessions.close_sessions(histories, visitor, sessions.END_OF_TIME, rules.gap_ms, row, out)
+        if idle_ms > rules.expiry_ms:
+            visitor.size, visitor.cut_start_ms = 0, NOT_CUT
+    place = visitor.size
+    while place > 0 and event_at(histories, visitor, place - 1).time_ms > time_ms:
+        histories.order[visitor.at + place] = histories.order[visitor.at + place - 1]
+        place -= 1
+    histories.order[visitor.at + place] = row
+    visitor.size += 1
+    if visitor.size > MAX_KEPT:
+        sessions.drop_oldest(histories, visitor, rules.gap_ms, row, out)
+
+
+@step
+def _describe(
+    histories: Histories, visitor: Record, rules: SessionRules, now_ms: int, view: Record, kept: Ints
+) -> None:
+    """Fill `view`, whose `start` is set, as of `now_ms` or the visitor's newest event, whichever is later."""
+    view.user, view.end, view.time_ms = visitor.key, view.start + visitor.size, now_ms
+    view.session_start_ms = view.session_events = view.window_events = 0
+    if not visitor.size:
+        return
+    for place in range(visitor.size):
+        kept[view.start + place] = histories.order[visitor.at + place]
+    view.time_ms = event_at(histories, visitor, visitor.size - 1).time_ms
+    if now_ms - view.time_ms <= rules.gap_ms:
+        first = sessions.session_first(histories, visitor, rules.gap_ms)
+        view.session_start_ms = sessions.start_ms(histories, visitor, first)
+        view.session_events = visitor.size - first
+    first, edge_ms = visitor.size, max(now_ms, view.time_ms) - rules.window_ms
+    while first > 0 and event_at(histories, visitor, first - 1).time_ms > edge_ms:
+        first -= 1
+    view.window_events = visitor.size - first
+
+
+@kernel
+def _drop_erased(histories: Histories, cutoffs_ms: Longs) -> None:
+    """Drop each visitor's stored events up to their cutoff."""
+    for number in range(len(cutoffs_ms)):
+        visitor, erased = histories.visitors[number], 0
+        while erased < visitor.size and event_at(histories, visitor, erased).time_ms <= cutoffs_ms[number]:
+            erased += 1
+        if erased:
+            visitor.size, visitor.cut_start_ms = visitor.size - erased, NOT_CUT
+            for place in range(visitor.at, visitor.at + visitor.size):
+                histories.order[place] = histories.order[place + erased]
+
+
+@kernel
+def _look(histories: Histories, rules: SessionRules, views: Views, unused: Summaries) -> None:
+    start = 0
+    for row in range(len(views.rows)):
+        visitor, shown, view = histories.visitors[row], histories.events[row], views.rows[row]
+        landed = False
+        if visitor.size:
+            newest = event_at(histories, visitor, visitor.size - 1)
+            shown.time_ms = max(shown.time_ms - visitor.lag_ms, newest.time_ms)
+            landed = newest.item == shown.item and shown.time_ms - newest.time_ms < rules.window_ms
+            visitor.size *= shown.time_ms - newest.time_ms <= rules.expiry_ms
+        if shown.item != NO_KEY and not landed:
+            _insert(histories, visitor, row, rules, unused)
+        view.row, view.start = row, start
+        _describe(histories, visitor, rules, shown.time_ms, view, views.kept)
+        view.event, start = views.kept[view.end - 1] if visitor.size else row, view.end
+
+
+@kernel
+def _apply(
+    histories: Histories, rows: _Rows, rules: SessionRules, clock_ms: int, views: Views, summaries: Summaries
+) -> int:
+    """Apply the rows in order, and return how many were accepted."""
+    accepted = start = 0
+    for row in range(len(rows.kind)):
+        visitor = histories.visitors[rows.visitor[row]]
+        if rows.kind[row] == _TICK:
+            sessions.close_sessions(histories, visitor, rows.time_ms[row], rules.gap_ms, row, summaries)
+        elif rows.kind[row] == _ERASURE:
+            visitor.size, visitor.cut_start_ms = 0, NOT_CUT
+        elif not _is_duplicate(histories, visitor, rows.event_id[row]):
+            _insert(histories, visitor, row, rules, summaries)
+            if histories.order[visitor.at + visitor.size - 1] == row:
+                visitor.lag_ms = max(clock_ms - rows.time_ms[row], 0) // 1000 * 1000
+            view = views.rows[accepted]
+            view.row, view.event, view.start = row, row, start
+            _describe(histories, visitor, rules, 0, view, views.kept)
+            accepted, start = accepted + 1, view.end
+    return accepted
+
+
+@kernel
+def _close(histories: Histories, gap_ms: int, states: Texts, due_ms: Longs) -> None:
+    states.offsets[0] = 0
+    for number in range(len(due_ms)):
+        visitor = histories.visitors[number]
+        states.offsets[number + 1] = write_state(histories, visitor, states.data, states.offsets[number])
+        due_ms[number] = sessions.due_ms(histories, visitor, gap_ms)
+
+
+@kernel
+def _text_bytes(events: Records) -> int:
+    total = 0
+    for event in events:
+        total += event.item_size + event.type_size + event.query_size
+    return total
+
+
+class Behaviour:
+    """The rules of sessions and windows. It keeps nothing: states go in with a batch and come out changed."""
+
+    def __init__(self, settings: BehaviourSettings) -> None:
+        self.rules = SessionRules.of(settings)
+
+    def apply(
+        self,
+        batch: EventBatch,
+        visitors: Visitors,
+        states: Sequence[bytes],
+        clock_ms: int = 0,
+        cutoffs_ms: Longs | None = None,
+    ) -> Applied:
+        """Apply a batch of clicks and ticks to `states`, one for each visitor and empty for a new one.
+
+        `clock_ms` is the stream's time before the batch arrived. A visitor whose newest click lies behind it
+        has a slow clock, and their session stays open that much longer. `cutoffs_ms` has each visitor's
+        time of erasure, for a state that outlived it.
+        """
+        rows, histories, room = _open_histories(batch, visitors, states)
+        views, summaries = _room_for_output(rows, histories, room)
+        if cutoffs_ms is not None:
+            _drop_erased(histories, cutoffs_ms)
+        accepted = _apply(histories, rows, self.rules, clock_ms, views, summaries)
+
+        size = _text_bytes(histories.events) + MAX_EVENT_OVERHEAD * len(histories.events)
+        changed = Texts(np.empty(size + MAX_HEADER * len(room), np.uint8), np.empty(len(room) + 1, np.int32))
+        due_ms = np.empty(len(room), np.int64)
+        _close(histories, self.rules.gap_ms, changed, due_ms)
+        return Applied(views._replace(rows=views.rows[:accepted]), summaries, unpack(changed), due_ms)
+
+    def look(self, batch: EventBatch, states: Sequence[bytes], cutoffs_ms: Longs) -> Views:
+        """Return a view of each row's visitor, from a state of its own, as of the row's time.
+
+        A row's item is one on screen, and counts as a click unless that is the newest already. Events up
+        to the row's cutoff are left out.
+        """
+        visitors = Visitors(batch["user_id"], pa.array(np.arange(len(batch), dtype=np.int32)).to_numpy())
+        rows, histories, room = _open_histories(batch, visitors, states)
+        views, summaries = _room_for_output(rows, histories, room)
+        _drop_erased(histories, cutoffs_ms)
+        _look(histories, self.rules, views, summaries)
+        return views
+
+    def view(self, user_id: str, state: bytes, now_ms: int = 0, cutoff_ms: int = -1) -> Views:
+        return self.look(make_batch(1, user_id=[user_id], timestamp=[now_ms]), [state], np.array([cutoff_ms]))
+
+
+def _room_for_output(rows: _Rows, histories: Histories, room: Longs) -> tuple[Views, Summaries]:
+    most_copied = int(room[rows.visitor].sum())  # a row shows, or summarises, each kept event once
+    views = Views(np.empty(len(rows.kind), VIEW), np.empty(most_copied, np.int32), *histories[2:])
+    summaries = Summaries(
+        np.empty(len(histories.events) + 1, SUMMARY),
+        np.empty(most_copied, np.int32),
+        np.empty(2 * len(histories.events), np.int64),
+        np.zeros(1, np.int64),
+    )
+    summaries.rows[0] = 0
+    return views, summaries
+
+
+def _open_histories(
+    batch: EventBatch, visitors: Visitors, states: Sequence[bytes]
+) -> tuple[_Rows, Histories, Longs]:
+    """Return the batch's working tables, and the most events each visitor can come to hold in them."""
+    rows = _Rows(
+        batch["kind"].to_numpy(),
+        visitors.of_row,
+        batch["timestamp"].to_numpy(),
+        batch["value"].to_numpy(),
+        keys_of(texts_of(batch["event_id"])),
+    )
+    columns = (batch[name].view(pa.binary()) for name in ("item_id", "event_type", "query"))
+    text = texts_of(pa.concat_arrays([pa.array(states, pa.binary()), *columns]))
+    sizes = np.empty(len(states), np.int64)
+    if (found := count_events(text, sizes)) != STATE_FORMAT:
+        raise NextclickError(f"a visitor's state has format {found}, from a newer release; upgrade nextclick")
+    room = np.minimum(sizes + np.bincount(rows.visitor, minlength=len(states)), MAX_KEPT + 1)
+    table = np.empty(len(states), VISITOR)
+    table["key"] = keys_of(texts_of(visitors.ids))
+    table["at"] = np.cumsum(room) - room
+    events = np.empty(len(batch) + sizes.sum(), EVENT)
+    histories = Histories(table, np.empty(room.sum(), np.int32), events, text.data)
+    _open(histories, rows, text.offsets)
+    return rows, histories, room

@@ -1,0 +1,261 @@
+import json
+import random
+import time
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from nextclick.archive import files, upkeep
+from nextclick.archive.files import Archive, Stream
+from nextclick.archive.span import TrainingSpan
+from nextclick.archive.tail import PartitionWriter
+from nextclick.archive.upkeep import Maintenance
+from nextclick.settings import load_settings
+from offline_training.readers import read_log
+from streams.clicks.decoder import ClickDecoder
+from streams.clicks.settings import ClickSettings
+from streams.erasure.ledger import Erasures, entry_of
+from streams.errors import NextclickError
+from streams.repartition.codec import Source, packed_by_visitor
+from streams.storage.files import Storage, StorageError
+
+DAY_MS = 86_400_000
+STREAM = Stream("ab12", 0, 0)
+CONTENT = ["user_id", "item_id", "event_type", "timestamp", "event_id", "query"]
+
+
+class Record(NamedTuple):
+    offset: int
+    timestamp: int
+    value: bytes
+
+
+class Topic(list):
+    """One partition of the events topic."""
+
+    def take(self, clicks, source_offset, days_ago=0):
+        values = [json.dumps(click).encode() for click in clicks]
+        now_ms = time.time_ns() // 1_000_000  # not taken at import: midnight may have passed since
+        batch = ClickDecoder(ClickSettings()).decode(values, [now_ms] * len(values), now_ms)
+        offsets, sources = np.arange(len(values)) + source_offset, np.zeros(len(values), np.int32)
+        (value,) = packed_by_visitor(batch, offsets, sources, [Source("clicks", "c", 0)], 1)[0]
+        self.append(Record(len(self), now_ms - days_ago * DAY_MS, value))
+
+    def take_numbered(self, first, end, days_ago=0):
+        clicks = [{"user_id": f"u{n % 3}", "item_id": n, "timestamp": 10**12 + n} for n in range(first, end)]
+        self.take(clicks, first, days_ago)
+
+
+class Archiver:
+    def __init__(self, location, topic, retention_days=90, erasures=None):
+        self.archive, self.topic = Archive(location, "nextclick"), topic
+        self.erasures = Erasures() if erasures is None else erasures
+        self.upkeep = Maintenance(self.archive, timedelta(retention_days), self.erasures, lambda: None)
+        self.tail = PartitionWriter(self.archive, STREAM, self.archive.parts(), range(len(topic)))
+
+    def work(self, records=1000, tidy=True):
+        self.tail.add(self.topic[self.tail.written :][:records], self.erasures)
+        self.tail.flush(self.erasures, self.upkeep.oldest_day())
+        if tidy:
+            self.upkeep.run()
+        return self
+
+
+def span(location, **settings):
+    return TrainingSpan(load_settings({"archive": str(location), **settings})).read()
+
+
+def items(location, **settings):
+    return [int(item) for item in span(location, **settings)["item_id"].to_pylist()]
+
+
+def items_on_disk(folder):
+    """As any other reader of Parquet sees them."""
+    tables = (pq.read_table(path, partitioning=None) for path in folder.rglob("*.parquet"))
+    return sorted(int(item) for table in tables for item in table["item_id"].to_pylist())
+
+
+def days(location):
+    today = datetime.now(UTC).date()
+    return sorted((today - part.day).days for part in Archive(str(location), "nextclick").parts())
+
+
+def test_clicks_come_back_as_workers_took_them_and_as_a_log(tmp_path):
+    clicks = [
+        {"user_id": "ann", "item_id": "007", "event_type": "cart", "value": 2.5, "event_id": "e1"},
+        {"anonymous_id": "a", "event_type": "search", "query": "=tents, été"},
+        {"item_id": "no visitor"},
+    ]
+    (topic := Topic()).take([click | {"timestamp": 10**12 + 1} for click in clicks], 0)
+    Archiver(str(tmp_path), topic).work()
+    for events in (span(tmp_path), read_log([str(tmp_path / "nextclick")], ClickSettings()).events):
+        assert [tuple(row.values()) for row in events.select(CONTENT).to_pylist()] == [
+            ("ann", "007", "cart", 10**12 + 1, "e1", ""),
+            ("anon:a", "", "search", 10**12 + 1, "", "=tents, été"),
+        ]
+        np.testing.assert_equal(events["value"].to_numpy(), [2.5, np.nan])
+
+
+def test_what_intake_repeats_is_archived_once_across_a_restart(location):
+    (topic := Topic()).take_numbered(0, 10)
+    Archiver(location, topic).work()
+    topic.take_numbered(5, 15)
+    Archiver(location, topic).work()
+    assert items(location) == list(range(15))
+
+
+def test_training_takes_one_of_the_clicks_that_share_a_visitor_and_an_event_id(tmp_path):
+    rows = [("ann", 1, "e"), ("bob", 2, "e"), ("ann", 3, "e"), ("ann", 4, None), ("ann", 4, None)]
+    (topic := Topic()).take([{"user_id": u, "item_id": i, "event_id": e} for u, i, e in rows], 0)
+    Archiver(str(tmp_path), topic).work()
+    assert items(tmp_path) == [1, 2, 4, 4]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_two_archivers_that_crash_at_any_step_keep_each_click_once(tmp_path, monkeypatch, seed):
+    class Crash(Exception):
+        pass
+
+    def sometimes_failing(step):
+        def failing(*arguments):
+            if rng.random() < 0.1:
+                raise Crash
+            step(*arguments)
+
+        return failing
+
+    rng, topic, clicks, location = random.Random(seed), Topic(), 0, str(tmp_path)
+    monkeypatch.setattr(upkeep, "_SMALL_FILES", 3)
+    with monkeypatch.context() as patch:
+        for step in ("write", "delete"):
+            patch.setattr(Archive, step, sometimes_failing(getattr(Archive, step)))
+        archivers = [None, None]
+        for turn in range(60):
+            first, clicks = max(0, clicks - rng.choice((0, 0, 3))), clicks + rng.randint(1, 5)
+            topic.take_numbered(first, clicks, days_ago=2 - turn // 20)
+            which = rng.randrange(2)
+            archiver, archivers[which] = archivers[which] or Archiver(location, topic), None
+            with suppress(Crash):
+                archivers[which] = archiver.work(rng.randint(1, 6), tidy=rng.random() < 0.5)
+            if archiver.archive.parts():
+                assert (so_far := items(location)) == list(range(len(so_far)))
+    Archiver(location, topic).work()
+    assert items(location) == items_on_disk(tmp_path) == list(range(clicks))
+
+
+def test_a_day_that_is_over_becomes_one_file_and_an_old_one_goes(location):
+    topic = Topic()
+    for number, days_ago in enumerate([9, 9, 2, 2, 2, 0, 0]):
+        topic.take_numbered(number, number + 1, days_ago)
+        Archiver(location, topic).work(tidy=False)
+    assert days(location) == [0, 0, 2, 2, 2, 9, 9]
+    Archiver(location, topic, retention_days=7).work()
+    assert (days(location), items(location)) == ([0, 0, 2], [2, 3, 4, 5, 6])
+
+
+def test_expired_days_do_not_come_back_from_kafka(tmp_path):
+    (topic := Topic()).take_numbered(0, 5, days_ago=9)
+    topic.take_numbered(3, 7)
+    Archiver(str(tmp_path), topic, retention_days=7).work(tidy=False)
+    assert items_on_disk(tmp_path) == [5, 6]
+
+
+def test_the_span_is_recent_days_and_at_most_so_many_events(tmp_path):
+    topic = Topic()
+    for number, days_ago in enumerate([50, 12, 10, 10]):
+        topic.take_numbered(3 * number, 3 * number + 3, days_ago)
+        Archiver(str(tmp_path), topic).work(tidy=False)
+    assert items(tmp_path) == list(range(3, 12))
+    assert items(tmp_path, training_span="1d") == list(range(6, 12))
+    assert items(tmp_path, training_events=4) == list(range(8, 12))
+
+
+def test_an_erased_visitor_leaves_old_files_and_stays_out_of_new_ones(location):
+    (topic := Topic()).take_numbered(0, 6, days_ago=3)
+    archiver = Archiver(location, topic).work()
+    archiver.erasures.read([entry_of("u1", 2 * 10**12)])
+    topic.take_numbered(6, 9)
+    archiver.work()
+    assert items(location) == [0, 2, 3, 5, 6, 8]
+
+
+def test_erasure_goes_on_where_old_days_cannot_be_deleted(tmp_path, monkeypatch, caplog):
+    def refuse(*_):
+        raise StorageError("deleting is denied")
+
+    (topic := Topic()).take_numbered(0, 3, days_ago=9)
+    Archiver(str(tmp_path), topic).work()
+    monkeypatch.setattr(Storage, "delete_folder", refuse)
+    archiver = Archiver(str(tmp_path), topic, retention_days=2)
+    archiver.erasures.read([entry_of("u1", 2 * 10**12)])
+    archiver.work()
+    assert (items(tmp_path), "deleting is denied" in caplog.text) == ([0, 2], True)
+
+
+def test_a_file_that_is_restored_after_a_sweep_is_swept(tmp_path, monkeypatch):
+    monkeypatch.setattr(upkeep, "_SWEEP_SHARE", float("inf"))
+    (topic := Topic()).take_numbered(0, 3)
+    archiver = Archiver(str(tmp_path), topic).work()
+    (file,) = tmp_path.rglob("*.parquet")
+    backup = file.read_bytes()
+    archiver.erasures.read([entry_of("u1", 2 * 10**12)])
+    for data in (backup[:20], backup):
+        file.write_bytes(data)
+        archiver.work()
+    assert items(tmp_path) == [0, 2]
+
+
+def test_offsets_that_kafka_gives_out_again_are_not_taken_for_archived(tmp_path):
+    topic = Topic()
+    for number in range(4):
+        topic.take_numbered(number, number + 1)
+    Archiver(str(tmp_path), topic).work()
+    del topic[1:]
+    topic.take_numbered(3, 6)
+    for _ in range(2):
+        Archiver(str(tmp_path), topic).work()
+    assert items(tmp_path) == items_on_disk(tmp_path) == list(range(6))
+
+
+def test_records_deleted_before_they_were_archived_are_reported(tmp_path, caplog):
+    (topic := Topic()).take_numbered(0, 1)
+    archive = Archiver(str(tmp_path), topic).work().archive
+    assert PartitionWriter(archive, STREAM, archive.parts(), range(5, 9)).written == 5
+    assert "LOST: offsets 1 to 4" in caplog.text
+
+
+def test_a_damaged_file_is_named_and_does_not_stop_the_archiver(tmp_path, caplog):
+    topic = Topic()
+    for number in range(2):
+        topic.take_numbered(number, number + 1, days_ago=1)
+        Archiver(str(tmp_path), topic).work(tidy=False)
+    (path := min(tmp_path.rglob("*.parquet"))).write_bytes(path.read_bytes()[:-9])
+    topic.take_numbered(2, 3)
+    Archiver(str(tmp_path), topic).work()
+    assert f"{path.name} is damaged" in caplog.text
+    with pytest.raises(NextclickError, match=f"{path.name} is damaged"):
+        span(tmp_path)
+    path.unlink()
+    assert items(tmp_path) == [1, 2]
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path, monkeypatch):
+    (topic := Topic()).take_numbered(0, 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "ARCHIVE_FORMAT", 2)
+        Archiver(str(tmp_path), topic).work()
+    with pytest.raises(NextclickError, match="upgrade"):
+        span(tmp_path)
+
+
+def test_the_columns_have_plain_types_for_other_tools(tmp_path):
+    (topic := Topic()).take_numbered(0, 1)
+    Archiver(str(tmp_path), topic).work()
+    table = pq.read_table(tmp_path / "nextclick")
+    assert table["timestamp"].type == pa.timestamp("ms", "UTC")
+    assert table.select(["query", "value", "seq"]).to_pylist() == [{"query": None, "value": None, "seq": 0}]
