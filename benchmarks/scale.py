@@ -79,7 +79,7 @@ def _touches(workload: workloads.Workload) -> list[SignalUpdates]:
         Replay(None, settings, settings),
         read_events([str(workload.folder / "clicks.parquet")], settings),
     )
-    return [replay.ranker.updates(views).touches for _, views in replay.views(events)]
+    return [replay.ranker.updates_for(views).updates for _, views in replay.views(events)]
 
 
 def _hearing(

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from inference.ranking.ranker import Lists
+from inference.ranking.lists import Lists
 from streams.jit.kernels import Longs, Records, kernel
 from streams.jit.strings import NO_KEY
 from streams.visitors.views import Views

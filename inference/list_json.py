@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from inference.ranking.pipeline import IN_CATALOG, IN_MODEL, IN_SIGNALS, Lists
+from inference.ranking.lists import IN_CATALOG, IN_MODEL, IN_SIGNALS, Lists
 from inference.sources import REASONS
 from streams.events import EventBatch
 from streams.jit.json_writer import Documents, put, put_count, put_fraction, put_json, put_string, put_text

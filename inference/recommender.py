@@ -13,7 +13,7 @@ from inference.interest_names import InterestNames
 from inference.list_json import ListWriter, log_origins, topic_origins
 from inference.model.parameters import Model
 from inference.model.store import BadVersionError, ModelStore
-from inference.ranking.pipeline import UpdateBatch
+from inference.ranking.learn import UpdateBatch
 from inference.ranking.ranker import Ranker, SharedState
 from inference.requests import ListRequest
 from inference.settings import RankingSettings
@@ -42,7 +42,6 @@ class Recommender:
         self.model = model
         self.version = model.version if model else None
         self.names = InterestNames(model, shared.catalog)
-        self._live = settings.ranking == "fitted"
         self._step_rows = _STEP_ITEMS // settings.top_k
         self._ranker = Ranker(model, settings, shared)
         self._writer = ListWriter(self.version)
@@ -57,10 +56,10 @@ class Recommender:
         origins, partition_of_row = topic_origins(arrivals), partitions[arrivals.part]
         for start in range(first, max(len(views.rows), 1), self._step_rows):  # `warm_up` has no view
             some = views._replace(rows=views.rows[start : start + self._step_rows])
-            updates = self._ranker.updates(some, arrivals.seq, partition_of_row)
+            updates = self._ranker.updates_for(some, arrivals.seq, partition_of_row)
             lists = self._ranker.rank(some, updates)
             answers.lists.extend(documents := self._writer.write(some, lists, origins))
-            answers.updates.extend([updates] if self._live else [])
+            answers.updates.extend([updates] if self._ranker.uses_signals else [])
             answers.statistics.update(self._hit_rate.judge(some, lists))
             if (size := size + sum(map(len, documents))) >= PIECE_BYTES:
                 break

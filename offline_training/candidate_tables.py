@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inference.candidates.often_next import NEIGHBOURS
 from inference.model.factors import Intent, intent_logit
 from inference.model.hmm import Hmm
 from inference.model.parameters import Candidates
 from inference.settings import MAX_TOP_K
-from inference.shortlist.places import NEIGHBOURS
 from offline_training.data.dataset import Dataset, Groups, group
 from offline_training.pool import Share, TrainingPool, owns
 from streams.jit.kernels import Flags, Floats, Ints, kernel

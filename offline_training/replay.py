@@ -6,7 +6,8 @@ import pyarrow as pa
 
 from inference.catalog.index import Catalog
 from inference.model.parameters import Model
-from inference.ranking.ranker import Lists, Ranker, SharedState
+from inference.ranking.lists import Lists
+from inference.ranking.ranker import Ranker, SharedState
 from inference.settings import RankingSettings
 from offline_training.data.compact import expanded
 from streams.events import EventBatch

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from inference.model.parameters import Model, Parameters, Provenance, fixed_mlp, new_version
-from inference.sources import SOURCES
+from inference.sources import SCORED_SOURCES
 from offline_training.candidate_tables import candidates_of
 from offline_training.data.compact import compact, numbered
 from offline_training.data.dataset import dataset_of
@@ -72,8 +72,8 @@ def ablations(
         )
         if len(log) - split >= LEAST_EXAMPLES and pc.any(pc.not_equal(part["item_id"], "")).as_py():
             earlier = fit_sources(part, training, behaviour, pool, unspoilt)
-        for unheard in (None, *SOURCES):
-            network = fixed_mlp(unheard)
+        for left_out in (None, *SCORED_SOURCES):
+            network = fixed_mlp(left_out)
             curve: list[float] = []
             scores: dict[str, float] = {}
             if earlier:
@@ -86,7 +86,10 @@ def ablations(
             curves = whole.provenance.curves | {"ranker_loss": curve}
             provenance = replace(whole.provenance, curves=curves, scores=scores)
             parameters = whole.parameters._replace(network=network)
-            yield unheard, replace(whole, version=new_version(), parameters=parameters, provenance=provenance)
+            yield (
+                left_out,
+                replace(whole, version=new_version(), parameters=parameters, provenance=provenance),
+            )
 
 
 def split_of(log: pa.Table, previous: Model | None) -> tuple[int, Model | None]:

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 from inference.list_json import REASON_TEXTS, put_items
 from inference.model.store import ModelStore
-from inference.ranking.pipeline import Job, Workspace, run_job
+from inference.ranking.pipeline import Job, run_job
 from inference.ranking.ranker import Ranker, SharedState
 from inference.shortlist.context import RankingContext
 from nextclick.cli.commands.catalog import catalog_from
@@ -34,7 +34,6 @@ _TEXT_BYTES = _KIT_BYTES = 1 << 20
 
 class _Kit(NamedTuple):
     context: RankingContext
-    workspace: Workspace
     job: Job
     reasons: Texts
     seq: Longs  # (1,)
@@ -76,7 +75,7 @@ def _pin(address: int, kit: _Kit) -> None:
 @numba.njit(_nrt=False)  # type: ignore[untyped-decorator]
 def _answer(address: int, kind: Any, times_ms: Any, session_events: int, window_events: int) -> int:
     kit = _load(address, kind)
-    views, count = kit.job.views, len(times_ms)
+    views, count = kit.context.views, len(times_ms)
     view = views.rows[0]
     view.user, size = _word(views.text, 0)
     at = size + 1
@@ -95,10 +94,10 @@ def _answer(address: int, kind: Any, times_ms: Any, session_events: int, window_
         window_events,
     )
     kit.seq[0] += 1
-    kit.job.updates.touches.rows[0].earlier[:] = 0
-    fill_updates(views, kit.seq, kit.context.model.feedback, kit.job.updates.touches.rows)
+    kit.job.batch.updates.rows[0].earlier[:] = 0
+    fill_updates(views, kit.seq, kit.context.model.feedback, kit.job.batch.updates.rows)
     kit.job.lists.sizes[0] = 0
-    run_job(kit.context, kit.workspace, kit.job)
+    run_job(kit.context, kit.job)
     return put_items(kit.out, 0, views, kit.job.lists, 0, kit.reasons)
 
 
@@ -112,10 +111,8 @@ class EventRanker:
         events, kept = np.zeros(MAX_KEPT, EVENT), np.arange(MAX_KEPT, dtype=np.int32)
         events["value"] = np.nan
         views = Views(np.zeros(1, VIEW), kept, events, read_only(self._text, np.uint8))
-        context, workspace, job = ranker.arguments(views)
-        kit = _Kit(
-            context, workspace, job, REASON_TEXTS, np.zeros(1, np.int64), np.frombuffer(self._out, np.uint8)
-        )
+        context, job = ranker._prepare(views, ranker.context.requests, ranker.updates_for(views), None)
+        kit = _Kit(context, job, REASON_TEXTS, np.zeros(1, np.int64), np.frombuffer(self._out, np.uint8))
         self._held = kit, np.zeros(_KIT_BYTES, np.uint8)
         place = self._held[1].ctypes.data, numba.typeof(kit)
         _pin(place[0], kit)

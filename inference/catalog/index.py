@@ -13,6 +13,7 @@ from streams.jit.hash_table import ABSENT, Lookup, enter, find, lookup_of
 from streams.jit.kernels import Bytes, Ints, Longs, Record, Records, kernel, step
 from streams.jit.strings import keys_of, read_only, texts_of
 
+_EVERYTHING = "*"
 _PIECE_ITEMS = 10_000
 MOST_WORDS = 24  # of a title
 _words = re.compile(r"\w+").findall
@@ -42,6 +43,7 @@ USED = np.dtype(
             for name in ("items", "chains", "terms", "text", "groups", "waste", "only_listed")
         ),
         ("available", np.int64),  # items
+        ("everything", np.int64),  # the key of the term that all items have
         ("revision", np.int64),  # `Catalog.revision`
         ("complete", np.int64),  # it lists most of what is clicked; `inference.shortlist.coverage` sets this
     ]
@@ -84,7 +86,7 @@ def category_term(category: str) -> str:
 def _terms_of(item: CatalogItem) -> list[str]:
     tags = ["t" + _folded(tag) for tag in item.tags]
     categories = list(map(category_term, item.categories))
-    return ["*", *categories, *tags, *words_of(item.title), "g" + "".join(categories[:1])]
+    return [_EVERYTHING, *categories, *tags, *words_of(item.title), "g" + "".join(categories[:1])]
 
 
 class Changes(NamedTuple):
@@ -241,7 +243,7 @@ def _grown(array: np.ndarray, size: int) -> np.ndarray:
 
 def _empty(only_listed: bool) -> CatalogIndex:
     used, nothing, no_links = np.zeros(1, USED), np.empty(0, np.int64), np.empty(0, np.int32)
-    used["only_listed"] = only_listed
+    used["only_listed"], used["everything"] = only_listed, keys_of(texts_of([_EVERYTHING]))
     return CatalogIndex(
         used=used,
         items=np.zeros(0, ITEM),

@@ -1,14 +1,13 @@
 """Checks a stored model's arrays. Kernels do not check bounds, so a wrong array could crash a worker."""
 
-from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from inference.model.mlp import HIDDEN
-from inference.sources import CONTEXT_INPUTS, FEATURE_NAMES, INPUTS, SOURCES
+from inference.sources import CONTEXT_FEATURES, FEATURE_NAMES
 from streams.events import MAX_ID_BYTES
-from streams.jit.kernels import Bytes
+from streams.jit.kernels import Bytes, Ints
 
 # Each array's type and shape. A named size must be the same wherever it occurs.
 _LAYOUT: dict[str, tuple[type[np.generic], tuple[int | str, ...]]] = {
@@ -30,57 +29,73 @@ _LAYOUT: dict[str, tuple[type[np.generic], tuple[int | str, ...]]] = {
     "candidates.popular": (np.int32, ("items",)),
     "candidates.popularity": (np.float32, ("items",)),
     "habits.return_share": (np.float32, (1,)),
-    "network.linear": (np.float32, (INPUTS,)),
-    "network.hidden": (np.float32, (HIDDEN, INPUTS)),
-    "network.moment": (np.float32, (HIDDEN, CONTEXT_INPUTS)),
+    "network.linear": (np.float32, ("inputs",)),
+    "network.hidden": (np.float32, (HIDDEN, "inputs")),
+    "network.context": (np.float32, (HIDDEN, "context inputs")),
     "network.outputs": (np.float32, (HIDDEN,)),
-    "network.heard": (np.bool_, (len(SOURCES),)),
+    "network.feature_names": (np.uint8, ("name bytes",)),
+    "network.context_names": (np.uint8, ("context name bytes",)),
     "regulars.counts": (np.int32, ("items",)),
     "regulars.visitors": (np.bool_, ("visitors",)),
     "item_ids.data": (np.uint8, ("id bytes",)),
     "item_ids.offsets": (np.int32, ("id bounds",)),
 }
 
-_FORMAT_1_NAMES = """
+_FORMAT_1_FEATURES = """
     recency intent hmm taste popularity trend_5m trend_30m trend_12h trend_14d next_fast next_slow
     together_fast together_slow search trend_in_interest lift likeness newness own_count own_in_session
-    own_nearness own_freshness own_strength mixture
-    moment.bias moment.session_events moment.kept_events moment.item_repeats moment.event_strength
-    moment.item_in_model moment.traffic moment.item_next_fast moment.item_next_slow moment.item_trend
-    moment.pause moment.return_rate
-    source.recently_seen source.often_next source.likely_interest source.long_term_taste source.popular
-    source.trending source.clicked_next source.seen_together source.after_search source.similar_visitors
-    source.trending_in_interest
+    own_nearness own_freshness own_strength
+"""
+_FORMAT_1_CONTEXT = """
+    bias session_events kept_events item_repeats event_strength item_in_model traffic item_next_fast
+    item_next_slow item_trend pause return_rate
 """
 
 
-def names_array(names: Sequence[str]) -> Bytes:
+def names_array(names: Iterable[str]) -> Bytes:
     return np.frombuffer(" ".join(names).encode(), np.uint8)
 
 
+def with_feature_names(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return a model's arrays with the names of its features in place of their indices."""
+    stored = dict(arrays)
+    stored["network.feature_names"] = names_array(FEATURE_NAMES[i] for i in stored.pop("network.features"))
+    stored["network.context_names"] = names_array(CONTEXT_FEATURES)
+    return stored
+
+
 def checked_arrays(stored: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Return a version's arrays in the current format, or raise ValueError with the first fault."""
-    arrays = dict(stored)
-    if "feature_names" not in arrays:
-        arrays = _format_1_defaults(arrays) | arrays
-    _check_names(arrays["feature_names"].tobytes().decode(errors="replace").split())
-    _check_values(arrays, _sizes_of(arrays))
-    return arrays
+    """Undo `with_feature_names`, matching features by name. Raise ValueError with the first fault."""
+    arrays = _from_format_1(stored) if "network.moment" in stored else dict(stored)
+    sizes = _sizes_of(arrays)
+    _check_values(arrays, sizes)
+    arrays["network.features"] = _indices(arrays["network.feature_names"], FEATURE_NAMES, sizes["inputs"] - 1)
+    columns = _indices(arrays["network.context_names"], CONTEXT_FEATURES, sizes["context inputs"])
+    context = np.zeros((HIDDEN, len(CONTEXT_FEATURES)), np.float32)
+    context[:, columns] = arrays["network.context"]
+    return arrays | {"network.context": context}
 
 
-def _format_1_defaults(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Return the arrays that format 1 lacks. It did not record regulars, so none is known."""
+def _from_format_1(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Format 1 stored no names, and no regular visitors."""
     return {
-        "feature_names": names_array(_FORMAT_1_NAMES.split()),
+        **arrays,
+        "network.context": arrays["network.moment"],
+        "network.feature_names": names_array(_FORMAT_1_FEATURES.split()),
+        "network.context_names": names_array(_FORMAT_1_CONTEXT.split()),
         "regulars.counts": np.zeros(np.size(arrays.get("intent.biases", ())), np.int32),
         "regulars.visitors": np.zeros(np.size(arrays.get("visitor_keys", ())), np.bool_),
     }
 
 
-def _check_names(names: Sequence[str]) -> None:
-    for stored, own in zip_longest(names, FEATURE_NAMES, fillvalue="nothing"):
-        if stored != own:
-            raise ValueError(f"its ranker has the feature {stored[:40]!r} where this nextclick has {own!r}")
+def _indices(stored: Bytes, known: Sequence[str], count: int) -> Ints:
+    names = stored.tobytes().decode(errors="replace").split()
+    for name in names:
+        if name not in known:
+            raise ValueError(f"its ranker has the feature {name[:40]!r}, which this nextclick lacks")
+    if not len(names) == len(set(names)) == count:
+        raise ValueError(f"its ranker has weights for {count} features, but {len(set(names))} distinct names")
+    return np.array([known.index(name) for name in names], np.int32)
 
 
 def _sizes_of(arrays: Mapping[str, np.ndarray]) -> dict[str, int]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streams.jit.kernels import Flags, Floats, step, vector_kernel
+from streams.jit.kernels import Floats, Ints, step, vector_kernel
 from streams.jit.simd import TALL, WIDE, weigh_tall
 from streams.jit.vectors import dot, product
 
@@ -12,13 +12,13 @@ HIDDEN = 16
 
 
 class Mlp(NamedTuple):
-    """logit = linear · x + outputs · relu(hidden · x + moment · m), for a candidate's x and the list's m."""
+    """logit = linear · x + outputs · relu(hidden · x + context · c), for a candidate's x and the list's c."""
 
     linear: Floats  # (inputs,)
     hidden: Floats  # (HIDDEN, inputs)
-    moment: Floats  # (HIDDEN, moment inputs)
+    context: Floats  # (HIDDEN, context inputs)
     outputs: Floats  # (HIDDEN,)
-    heard: Flags  # (sources,): one that is not heard nominates nothing, and its inputs are 0
+    features: Ints  # (inputs − 1,): each input's index in FEATURES; the last input is the prior
 
 
 @step
@@ -27,14 +27,14 @@ def padded(size: int) -> int:
 
 
 @vector_kernel
-def forward(network: Mlp, inputs: Floats, moment: Floats, units: Floats, logits: Floats, size: int) -> None:
+def forward(network: Mlp, inputs: Floats, context: Floats, units: Floats, logits: Floats, size: int) -> None:
     """Fill the first `padded(size)` places of `logits` and `units` (HIDDEN, places) from `inputs`."""
     product(logits[: padded(size)], network.linear, inputs)
     for first in range(0, size, WIDE):
         for h in range(0, HIDDEN, TALL):
             weigh_tall(units[h : h + TALL], network.hidden[h : h + TALL], inputs, first)
     for h in range(HIDDEN):
-        unit, bias, output = units[h], dot(network.moment[h], moment), network.outputs[h]
+        unit, bias, output = units[h], dot(network.context[h], context), network.outputs[h]
         for i in range(padded(size)):
             unit[i] = max(unit[i] + bias, np.float32(0))
             logits[i] += output * unit[i]

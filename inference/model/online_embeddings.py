@@ -1,8 +1,8 @@
 """A vector and an emission row for items that are newer than the model, from the visitors who click them.
 
-An item's portrait is a direction among the intent factors, followed by P(interest | item). It starts from the
-model's, or from a random direction and the usual interests, and moves towards each clicker's other items.
-Portraits belong to one model and one worker, and form again within minutes of a restart or a new version.
+An item's embedding is a direction among the intent factors, followed by P(interest | item). It starts from
+the model's, or from a random direction and the usual interests, and moves towards each clicker's other items.
+Embeddings belong to one model and one worker, and form again within minutes of a restart or a new version.
 """
 
 from typing import NamedTuple
@@ -13,32 +13,35 @@ from inference.model.hmm import weigh
 from inference.model.parameters import Parameters
 from streams.jit.aligned import aligned_zeros
 from streams.jit.hash_table import Lookup, find
-from streams.jit.kernels import Floats, Ints, Longs, step, vector_step
+from streams.jit.kernels import Floats, Ints, Longs, Records, step, vector_step, wide
 from streams.jit.strings import mix
 from streams.jit.vectors import add_scaled, copy, dot, normalise
 from streams.signals.counters import NO_SLOT, Signals
 
 EMBEDDED_EVENTS = 12
-DECAY = 0.85  # an event's part in its visitor's portrait, over that of the next
+DECAY = 0.85  # an event's part in its visitor's embedding, over that of the next
 LEAST_RATE = 0.02
 LATEST = 8  # clicks remembered for each interest
 
+# The live item that a slot's embedding is for, its number in the model or -1, and the clicks that moved it.
+SLOT = np.dtype([(name, np.int32) for name in ("ref", "number", "clicks")])
+
 
 class OnlineEmbeddings(NamedTuple):
-    tenants: Ints  # (slots, 3): the ref that a slot's row is for, its number in the model or -1, its clicks
+    slots: Records  # SLOT, by slot of the live signals
     embeddings: Floats  # (slots, factors + states)
-    usual: Floats  # (factors + states,): the running mean of clickers' portraits
+    usual: Floats  # (factors + states,): the running mean of clickers' embeddings
     latest: Ints  # (states, LATEST): refs of what visitors with each leading interest clicked
     turns: Longs  # (states,)
-    visitor: Floats  # (factors + states,): the portrait of the visitor being ranked for
-    probe: Floats  # (factors + states,): its dot with a portrait's halves gives a likeness and a lift
+    visitor: Floats  # (factors + states,): the embedding of the visitor being ranked for
+    probe: Floats  # (factors + states,): its dot with an embedding's halves gives a likeness and a lift
 
 
 def new_online_embeddings(model: Parameters, signals: Signals) -> OnlineEmbeddings:
     slots, states, factors = len(signals.items), len(model.hmm.initial), model.intent.contexts.shape[1]
     usual = np.concatenate([np.zeros(factors, np.float32), model.hmm.initial])
     return OnlineEmbeddings(
-        np.zeros((slots, 3), np.int32),
+        np.zeros(slots, SLOT),
         aligned_zeros((slots, len(usual))),
         usual,
         np.zeros((states, LATEST), np.int32),
@@ -54,28 +57,28 @@ def _to_unit(vector: Floats) -> None:
 
 
 @step
-def _start_portrait(online: OnlineEmbeddings, model: Parameters, slot: int, key: int, number: int) -> None:
-    factors, portrait = model.intent.contexts.shape[1], online.embeddings[slot]
+def _start_embedding(online: OnlineEmbeddings, model: Parameters, slot: int, key: int, number: int) -> None:
+    factors, embedding = model.intent.contexts.shape[1], online.embeddings[slot]
     if number >= 0:
-        copy(portrait[:factors], model.intent.contexts[number])
-        add_scaled(portrait[:factors], 1.0, model.intent.targets[number])
+        copy(embedding[:factors], model.intent.contexts[number])
+        add_scaled(embedding[:factors], 1.0, model.intent.targets[number])
     for f in range(factors if number < 0 else 0):
-        portrait[f] = (mix(key + f // 64) >> (f % 64) & 1) - 0.5
-    weigh(model.hmm, portrait[factors:], online.usual[factors:], number)
-    _to_unit(portrait[:factors])
-    normalise(portrait[factors:])
+        embedding[f] = (mix(key + f // 64) >> (f % 64) & 1) - 0.5
+    weigh(model.hmm, embedding[factors:], online.usual[factors:], number)
+    _to_unit(embedding[:factors])
+    normalise(embedding[factors:])
 
 
 @step
 def number_of(
     online: OnlineEmbeddings, model: Parameters, vocabulary: Lookup, signals: Signals, slot: int
 ) -> int:
-    """Return the model's number for the item in a slot, or -1. From then on it has a portrait."""
-    item, tenant = signals.items[slot], online.tenants[slot]
-    if tenant[0] != item.ref:
-        tenant[0], tenant[1], tenant[2] = item.ref, find(vocabulary, item.key), 0
-        _start_portrait(online, model, slot, item.key, np.int64(tenant[1]))  # type: ignore[arg-type]
-    return int(tenant[1])
+    """Return the model's number for the item in a slot, or -1. From then on it has an embedding."""
+    item, own = signals.items[slot], online.slots[slot]
+    if own.ref != item.ref:
+        own.ref, own.number, own.clicks = item.ref, find(vocabulary, item.key), 0
+        _start_embedding(online, model, slot, item.key, wide(own.number))
+    return int(own.number)
 
 
 @vector_step
@@ -86,7 +89,7 @@ def _move(vector: Floats, rate: float, towards: Floats) -> None:
 
 
 @step
-def portray(online: OnlineEmbeddings, slots: Ints, clicked: int, ref: int) -> None:
+def embed_visitor(online: OnlineEmbeddings, slots: Ints, clicked: int, ref: int) -> None:
     """Fill `visitor` and `probe` from the slots of the newest events, oldest first.
 
     `clicked` is the slot of a touch that has just been counted, if any. Its item moves towards the others.
@@ -104,8 +107,8 @@ def portray(online: OnlineEmbeddings, slots: Ints, clicked: int, ref: int) -> No
     if total:
         add_scaled(visitor, 1 / total - 1, visitor)
     if total and clicked != NO_SLOT:
-        online.tenants[clicked, 2] += 1
-        _move(online.embeddings[clicked], max(1 / (online.tenants[clicked, 2] + 2), LEAST_RATE), visitor)
+        online.slots[clicked].clicks += 1
+        _move(online.embeddings[clicked], max(1 / (online.slots[clicked].clicks + 2), LEAST_RATE), visitor)
         _move(usual, 0.001, visitor)
         # Less what all visitors share, or every direction would drift to the same one.
         add_scaled(online.embeddings[clicked, :factors], -LEAST_RATE, usual[:factors])

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 
-from inference.model.arrays import checked_arrays, names_array
+from inference.model.arrays import checked_arrays, with_feature_names
 from inference.model.factors import Feedback, Intent, Taste
 from inference.model.hmm import Hmm
 from inference.model.mlp import HIDDEN, Mlp
 from inference.settings import USUAL_WEIGHTS
-from inference.sources import CONTEXT_INPUTS, FEATURE_NAMES, INPUTS, MIXTURE, SOURCES
+from inference.sources import CONTEXT_INPUTS, REASONS, SOURCE_OF
 from streams.jit.kernels import Flags, Floats, Ints, Longs
 from streams.jit.strings import Texts, keys_of, read_only, texts_of
 
@@ -82,10 +82,10 @@ def new_version() -> str:
 
 
 def tensors_of(model: Model) -> dict[str, np.ndarray]:
-    """Name each of the model's arrays, as in `hmm.initial`."""
+    """Return the arrays to store, each under a name such as `hmm.initial`."""
     groups = {"item_ids": model.item_ids, **model.parameters._asdict()}
     named = {f"{group}.{name}": array for group in groups for name, array in groups[group]._asdict().items()}
-    return {"visitor_keys": model.visitor_keys, "feature_names": names_array(FEATURE_NAMES), **named}
+    return with_feature_names({"visitor_keys": model.visitor_keys, **named})
 
 
 def model_of(version: str, tensors: Mapping[str, np.ndarray], provenance: Provenance) -> Model:
@@ -102,12 +102,14 @@ def model_of(version: str, tensors: Mapping[str, np.ndarray], provenance: Proven
     return Model(version, item_ids, tensors["visitor_keys"], Parameters(**groups), provenance)
 
 
-def fixed_mlp(unheard: str | None = None) -> Mlp:
-    """Return the ranker before any fit: its scores are in proportion to the fixed mixture of the sources."""
-    shapes = (INPUTS, (HIDDEN, INPUTS), (HIDDEN, CONTEXT_INPUTS), HIDDEN)
-    linear, hidden, moment, outputs = (np.zeros(shape, np.float32) for shape in shapes)
-    linear[MIXTURE] = 4 * np.log(2)
-    return Mlp(linear, hidden, moment, outputs, np.array([source != unheard for source in SOURCES]))
+def fixed_mlp(without: str | None = None) -> Mlp:
+    """Return an MLP whose scores are in proportion to the prior, on the features of all sources but one."""
+    features = np.flatnonzero([REASONS[source] != without for source in SOURCE_OF]).astype(np.int32)
+    inputs = len(features) + 1
+    shapes = (inputs, (HIDDEN, inputs), (HIDDEN, CONTEXT_INPUTS), HIDDEN)
+    linear, hidden, context, outputs = (np.zeros(shape, np.float32) for shape in shapes)
+    linear[-1] = 4 * np.log(2)
+    return Mlp(linear, hidden, context, outputs, features)
 
 
 def blank_model() -> Model:

@@ -14,12 +14,12 @@ _USUAL_PLACES = 160
 
 
 class Examples(NamedTuple):
-    """List e's inputs start at `inputs[starts[e]]`, as (INPUTS, padded(sizes[e]))."""
+    """List e's inputs start at `inputs[starts[e]]`, as (the MLP's inputs, padded(sizes[e]))."""
 
     inputs: Floats
     starts: Longs
     sizes: Ints
-    moments: Floats  # (examples, MOMENT)
+    context_inputs: Floats  # (examples, MOMENT)
     targets: Ints  # the place of the item that came next
     users: Longs
     total: Longs  # (1,)
@@ -30,7 +30,7 @@ def new_examples(most: int) -> Examples:
         inputs=np.zeros(most * _USUAL_PLACES * INPUTS, np.float32),
         starts=np.zeros(most + 1, np.int64),
         sizes=np.empty(most, np.int32),
-        moments=np.empty((most, CONTEXT_INPUTS), np.float32),
+        context_inputs=np.empty((most, CONTEXT_INPUTS), np.float32),
         targets=np.empty(most, np.int32),
         users=np.empty(most, np.int64),
         total=np.zeros(1, np.int64),
@@ -42,13 +42,14 @@ def record(context: RankingContext, user: int, next_item: int, out: Examples) ->
     """Keep the scene's list, if its shortlist holds the next item and there is room."""
     number, size, target = out.total[0], context.shortlist.size[0], place_of(context.shortlist, next_item)
     at = out.starts[number]
-    if target < 0 or number == len(out.sizes) or at + padded(size) * INPUTS > len(out.inputs):
+    inputs = len(context.model.network.linear)
+    if target < 0 or number == len(out.sizes) or at + padded(size) * inputs > len(out.inputs):
         return
-    for feature in range(INPUTS):
+    for feature in range(inputs):
         for place in range(size):
             out.inputs[at + place] = context.inputs[feature, place]
         at += padded(size)
     for i in range(CONTEXT_INPUTS):
-        out.moments[number, i] = context.moment[i]
+        out.context_inputs[number, i] = context.context_inputs[i]
     out.starts[number + 1], out.sizes[number], out.targets[number], out.users[number] = at, size, target, user
     out.total[0] += 1

@@ -5,13 +5,17 @@ from streams.jit.hash_table import expect, find
 from streams.jit.kernels import step
 from streams.jit.prefetch import prefetch
 from streams.signals.counters import expect_slot
-from streams.visitors.views import Views
 
 
 @step
-def look_ahead(context: RankingContext, views: Views, row: int) -> None:
+def look_ahead(context: RankingContext, row: int) -> None:
     """Two rows on, ask for the places in the hash tables; one row on, for what those point to."""
-    model, vocabulary, last = context.model, context.vocabulary, len(views.rows) - 1
+    model, vocabulary, views, last = (
+        context.model,
+        context.vocabulary,
+        context.views,
+        len(context.views.rows) - 1,
+    )
     far, near = views.rows[min(row + 2, last)], views.rows[min(row + 1, last)]
     expect(vocabulary.items, views.events[far.event].item)
     expect(context.catalog.item_lookup, views.events[far.event].item)

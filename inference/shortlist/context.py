@@ -1,74 +1,96 @@
-"""The fitted mode's shortlist: the model's sources beside the live signals."""
+"""What the ranking stages read and write: the model, the shared state, and one list's working arrays."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from inference import sources as f
 from inference.catalog.index import CatalogIndex
-from inference.model.online_embeddings import (
-    EMBEDDED_EVENTS,
-    OnlineEmbeddings,
-    leading_interest,
-    number_of,
-    portray,
-)
+from inference.model.hmm_filter import HmmFilter
+from inference.model.online_embeddings import OnlineEmbeddings, number_of
 from inference.model.parameters import Parameters
 from inference.model.visitor import Visitor, Vocabulary
-from inference.shortlist import places as short
-from inference.shortlist.places import ABSENT, Shortlist
+from inference.requests import RequestBatch
+from inference.shortlist.places import Shortlist
 from streams.jit.hash_table import Lookup, find
-from streams.jit.kernels import Floats, Ints, Record, step
-from streams.jit.prefetch import prefetch
-from streams.signals.counters import (
-    FAST,
-    NO_SLOT,
-    SLOT_MASK,
-    SLOW,
-    TRENDS,
-    Signals,
-    expect_slot,
-    gain_at,
-    has_text,
-    slot_of,
-)
-from streams.signals.updates import latest_query
+from streams.jit.kernels import Flags, Floats, Ints, Longs, Record, Records, step
+from streams.signals.counters import Signals
 from streams.visitors.views import Views
 
-OWN_ITEMS = 40
-TRENDING_ITEMS = (8, 20, 16, 8)  # by half-life
-STATE_ITEMS, POPULAR_ITEMS, NEIGHBOUR_PART = 10, 4, 0.6
-PAIRED_ITEMS = 5  # the newest distinct items whose pairs are read
-PAIR_DECAY = 0.6
-LEAST_SHARE = 0.012  # of an earlier item's pairs, weighted by its recency, that nominates an item
-LEAST_NEXT_SHARE = 1e-7  # the same for the last item or search; what is fainter is from an old backfill
-DOUBT = 1.0  # touches added below each share, so that one touch out of one is no certainty
-
-_RECENT, _INTENT, _HMM, _, _POPULAR, _TRENDING, _NEXT, _TOGETHER, _SEARCH, _, _INTEREST = range(
-    len(f.SOURCES)
+FILTER_TOTALS = np.dtype(
+    [
+        ("checked", np.int64),  # places that the filter has looked at
+        ("eligible", np.int64),  # how many of them one list could take together, up to its length
+        ("category", np.int64),  # the term of the category that was asked for, or NO_KEY
+    ]
 )
+# A scan has found `size` items before `position` in its source. It starts again when `stamp` changes.
+SCAN = np.dtype([(name, np.int64) for name in ("stamp", "position", "size")])
+
+
+class FilterState(NamedTuple):
+    """What the filter knows about each place of the shortlist."""
+
+    totals: Records  # FILTER_TOTALS (1,)
+    rows: Ints  # in the catalogue, or -1
+    allowed: Flags
+    groups: Longs  # the item's first category if the request needs it, or NO_KEY
+    boosts: Floats  # 0 to 1: how well it matches the search or the chosen categories
+    novelty: Floats  # above 0 for a new product like the current item
+    reasons: Ints  # the source that offered it, or BY_SCORE
+
+
+class Reserve(NamedTuple):
+    """Eligible items for filling short lists. They are found on demand, and kept for later lists."""
+
+    scans: Records  # SCAN (3,): of the two rows of `popular`, and of `slots`
+    popular: Ints  # (2, items), most popular first: the model's eligible items, and the unlisted of those
+    slots: Ints  # of the eligible live items that the catalogue does not list
+    has_slot: Flags  # by slot: whether it is in `slots`
 
 
 class RankingContext(NamedTuple):
-    """All that a list is made from, and the arrays it is made in."""
-
-    model: Parameters
-    vocabulary: Vocabulary
+    # The batch.
+    views: Views
+    requests: RequestBatch
+    # Shared by all models.
     signals: Signals
     catalog: CatalogIndex
     erased: Lookup  # of visitors
+    # This model, and what is kept for it between lists.
+    model: Parameters
+    vocabulary: Vocabulary
     online: OnlineEmbeddings
+    hmm_filter: HmmFilter
+    coverage: Records  # COVERAGE (1,)
+    reserve: Reserve
+    # Filled anew for each list.
     visitor: Visitor
+    recent_slots: Ints  # (EMBEDDED_EVENTS,): the live slots of the visitor's newest items, oldest first
+    gains: Floats  # by half-life: what an update from the visitor's session weighs
     shortlist: Shortlist
-    recent_slots: Ints  # (PORTRAYED_EVENTS,): of the newest events, oldest first
-    gains: Floats  # by half-life, for FAST and SLOW: what a touch of the visitor's session weighs
-    values: Floats  # (features, places)
-    inputs: Floats  # (inputs, places)
-    moment: Floats  # (moment inputs,)
+    filter: FilterState
+    values: Floats  # (VALUE_NAMES, places)
+    inputs: Floats  # (the MLP's inputs, places)
+    context_inputs: Floats  # (CONTEXT_FEATURES,)
+    units: Floats  # (HIDDEN, places)
+    scores: Floats  # (places,)
+    best: Ints  # (MAX_TOP_K,): the selected places
+    newest: Longs  # working space of `new_similar`
+    slopes: Floats  # working space of `explain`
+
+
+class Task(NamedTuple):
+    """One list to make."""
+
+    view_row: Record  # VIEW: the visitor. numba reserves the attribute `view`.
+    request: Record  # REQUEST
+    mode: Record  # MODE
+    words: Longs  # (QUERY_WORDS,): the terms of the visitor's search, then NO_KEY
 
 
 @step
 def number_in_model(context: RankingContext, slot: int) -> int:
+    """Return the model's number for a live item, or -1. From then on the item has an online embedding."""
     return number_of(context.online, context.model, context.vocabulary.items, context.signals, slot)
 
 
@@ -79,128 +101,3 @@ def row_in_catalog(context: RankingContext, item: int) -> int:
     if card.catalog_row < 0:
         card.catalog_row = find(context.catalog.item_lookup, card.key)
     return int(card.catalog_row)
-
-
-@step
-def follow(context: RankingContext, views: Views, view: Record, clicked: int) -> None:
-    """Find the visitor's newest items among the signals, and portray the visitor by them."""
-    slots, state = context.recent_slots, context.signals.state[0]
-    for rate in (FAST, SLOW):  # so a session of an old log is answered by that log's pairs, however faint
-        context.gains[rate] = gain_at(state, rate, view.time_ms if view.session_events else state.clock_ms)
-    for age in range(1, EMBEDDED_EVENTS + 1):
-        slots[-age] = NO_SLOT
-        if age <= view.end - view.start:
-            slots[-age] = slot = slot_of(context.signals, views.events[views.kept[view.end - age]].item)
-            if slot != NO_SLOT:
-                prefetch(context.online.embeddings, slot)
-                number_in_model(context, slot)
-    if clicked != NO_SLOT:
-        number_in_model(context, clicked)
-    portray(context.online, slots, clicked, context.signals.items[max(clicked, 0)].ref)
-
-
-@step
-def _expect_rows(context: RankingContext, place: int) -> None:
-    """Start loading what scoring will read of an item."""
-    item, slot, model = context.shortlist.items[place], context.shortlist.slots[place], context.model
-    if item >= 0:
-        prefetch(model.intent.targets, item)
-        prefetch(model.taste.items, item)
-        prefetch(model.hmm.emissions, item)
-        prefetch(context.vocabulary.cards, item)
-    if slot != NO_SLOT:
-        prefetch(context.online.embeddings, slot)
-
-
-@step
-def _place(context: RankingContext, ref: int, nominate: bool) -> int:
-    """Return the place of a live item, which is added if nominated and fit to show; or a negative number."""
-    place = short.place_of_ref(context.shortlist, ref)
-    if place >= 0 or not nominate:
-        return place
-    slot = ref & SLOT_MASK
-    item = context.signals.items[slot]
-    if item.ref != ref or not ref:
-        return ABSENT
-    number = number_in_model(context, slot)
-    if number >= 0 or (item.confirmed and has_text(context.signals, item)):
-        place = short.add(context.shortlist, item.key, number, slot, -1)
-    if place >= 0:
-        short.link(context.shortlist, place, ref)
-        _expect_rows(context, place)
-    return place
-
-
-@step
-def _read_pairs(
-    context: RankingContext, slot: int, feature: int, kind: int, weight: float, least: float, age: int
-) -> None:
-    """Add the shares of the slot's pairs, fast and slow from `kind` on, to two features from `feature` on."""
-    signals = context.signals
-    item, weights, gains = signals.items[slot], signals.pair_weights[slot], context.gains
-    per_fast = np.float32(weight / (item.pair_totals[kind] + DOUBT * gains[FAST]))
-    per_slow = np.float32(weight / (item.pair_totals[kind + 1] + DOUBT * gains[SLOW]))
-    for i in range(item.pairs):
-        fast, slow = weights[kind, i] * per_fast, weights[kind + 1, i] * per_slow
-        place = _place(context, signals.pair_refs[slot, i], max(fast, slow) >= least) if slow > 0 else ABSENT
-        if place >= 0:
-            context.values[feature, place] += fast if feature != f.SEARCH else 0
-            context.values[feature + (feature != f.SEARCH), place] += slow
-            if feature == f.NEXT:
-                context.values[f.NEXT_AGE, place] = age
-            elif feature == f.TOGETHER and fast + slow > context.values[f.LARGEST_PART, place]:
-                context.values[f.LARGEST_PART, place], context.values[f.TOGETHER_AGE, place] = (
-                    fast + slow,
-                    age,
-                )
-
-
-@step
-def add_paired(context: RankingContext, views: Views, view: Record) -> None:
-    heard, slots = context.model.network.heard, context.recent_slots
-    query = latest_query(views, view.end - view.session_events, view.end - 1)
-    search = slot_of(context.signals, query)
-    if heard[_SEARCH] and search != NO_SLOT:
-        _read_pairs(context, search, f.SEARCH, 0, 1.0, LEAST_NEXT_SHARE, 0)
-    taken, weight = 0, 1 - PAIR_DECAY
-    for age in range(1, len(slots) + 1):
-        slot = np.int64(slots[-age])
-        if slot != NO_SLOT and taken < PAIRED_ITEMS and slot not in slots[len(slots) - age + 1 :]:
-            if heard[_NEXT] and not taken:
-                _read_pairs(context, slot, f.NEXT, 0, 1.0, LEAST_NEXT_SHARE, age)  # type: ignore[arg-type]
-            if heard[_TOGETHER]:
-                _read_pairs(context, slot, f.TOGETHER, 2, weight, LEAST_SHARE * (1 - PAIR_DECAY), age)  # type: ignore[arg-type]
-            taken, weight = taken + 1, weight * PAIR_DECAY
-
-
-@step
-def add_trending(context: RankingContext) -> None:
-    signals, heard = context.signals, context.model.network.heard
-    if heard[_INTEREST]:
-        for ref in context.online.latest[leading_interest(context.online)]:
-            _place(context, ref, True)
-    for rate in range(TRENDS if heard[_TRENDING] else 0):
-        for ref in signals.leader_refs[rate, : TRENDING_ITEMS[rate]]:
-            _place(context, ref, True)
-
-
-@step
-def gather(context: RankingContext, views: Views, view: Record) -> None:
-    """Nominate the visitor's own items and the model's, and find them among the signals."""
-    shortlist, vocabulary, visitor = context.shortlist, context.vocabulary, context.visitor
-    candidates, heard = context.model.candidates, context.model.network.heard
-    if heard[_RECENT]:
-        short.add_recent(shortlist, views, view, visitor)
-        short.add_older(shortlist, vocabulary, views, view, OWN_ITEMS)
-    if heard[_INTENT]:
-        short.add_neighbours(shortlist, vocabulary, candidates.neighbours, visitor.recent, NEIGHBOUR_PART)
-    if heard[_HMM]:
-        short.add_state_items(shortlist, vocabulary, candidates.state_items, visitor.forecast, STATE_ITEMS)
-    short.add_known(shortlist, vocabulary, candidates.popular[: POPULAR_ITEMS * heard[_POPULAR]])
-    for place in range(shortlist.size[0]):
-        expect_slot(context.signals, shortlist.keys[place])
-    for place in range(shortlist.size[0]):
-        slot = slot_of(context.signals, shortlist.keys[place])
-        if slot != NO_SLOT:
-            short.link(shortlist, place, context.signals.items[slot].ref)
-        _expect_rows(context, place)

@@ -1,22 +1,16 @@
-"""The items worth scoring for one visitor. Their number does not depend on the catalogue's size."""
+"""The shortlist: the distinct candidates of one list, each at a place. Its size is bounded."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.model.visitor import RECENT_EVENTS, Visitor, Vocabulary
-from streams.jit.hash_table import find
-from streams.jit.kernels import Floats, Ints, Longs, Record, step
+from inference.model.visitor import Vocabulary
+from streams.jit.kernels import Ints, Longs, step, wide
 from streams.jit.prefetch import prefetch
 from streams.jit.strings import NO_KEY
-from streams.jit.vectors import select_best
 from streams.signals.counters import NO_SLOT, SLOT_MASK
-from streams.visitors.views import Views
 
-NEIGHBOURS = (40, 16, 8)  # taken from the newest known items, newest first
-LEADING_STATES = 3
-RECENCY_DECAY = 0.75  # an event's weight over that of the next
 ROOM = 256  # places for what the sources nominate; the rest is left out
 PLACES = 800  # in all: with what the catalogue nominates, and enough to fill the longest list
 
@@ -27,34 +21,32 @@ _SLOT_BITS = 12  # well above the kept events, the excluded items and PLACES tog
 class Shortlist(NamedTuple):
     """Distinct items by place, and a hash set of their keys that a new `stamp` empties."""
 
-    size: Longs  # (2,): the places taken, and the most that may be
+    size: Longs  # (1,)
+    limit: Longs  # (1,): the most places that may be taken
     keys: Longs
     items: Ints  # its number in the model, or -1
     slots: Ints  # among the live signals, or NO_SLOT
     refs: Ints  # its ref there, if `link` was told, or -1
     by_slot: NDArray[np.int16]  # (slots,): a place, which counts only if `refs` agrees
     events: Ints  # one of the visitor's on it, if it came from there, or -1
-    recency: Floats  # the decayed count of the visitor's events on it
     stamp: Ints  # (1,)
     table: Ints  # (hash slots, 2): the stamp, and a place or BARRED
     table_keys: Longs  # (hash slots,)
-    states: Ints  # (LEADING_STATES,), working space
 
 
 def new_shortlist(slots: int) -> Shortlist:
     return Shortlist(
-        size=np.zeros(2, np.int64),
+        size=np.zeros(1, np.int64),
+        limit=np.zeros(1, np.int64),
         keys=np.empty(PLACES, np.int64),
         items=np.empty(PLACES, np.int32),
         slots=np.empty(PLACES, np.int32),
         refs=np.empty(PLACES, np.int32),
         by_slot=np.zeros(slots, np.int16),
         events=np.empty(PLACES, np.int32),
-        recency=np.empty(PLACES, np.float32),
         stamp=np.zeros(1, np.int32),
         table=np.zeros((1 << _SLOT_BITS, 2), np.int32),
         table_keys=np.zeros(1 << _SLOT_BITS, np.int64),
-        states=np.empty(LEADING_STATES, np.int32),
     )
 
 
@@ -106,28 +98,29 @@ def _enter(shortlist: Shortlist, key: int, place: int) -> int:
 def add(shortlist: Shortlist, key: int, item: int, slot: int, event: int) -> int:
     """Add an item unless it is there or barred, and return its place or BARRED."""
     size = shortlist.size[0]
-    if size >= shortlist.size[1]:
+    if size >= shortlist.limit[0]:
         return max(place_of(shortlist, key), BARRED)
     place = _enter(shortlist, key, size)
     if place == size:
         shortlist.keys[size], shortlist.items[size], shortlist.slots[size] = key, item, slot
-        shortlist.events[size], shortlist.recency[size], shortlist.refs[size] = event, 0, -1
+        shortlist.events[size], shortlist.refs[size] = event, -1
         shortlist.size[0] = size + 1
     return place
 
 
 @step
 def add_known(shortlist: Shortlist, vocabulary: Vocabulary, items: Ints) -> None:
+    """Add items by their numbers in the model, skipping negative ones."""
     for item in items:
         prefetch(vocabulary.cards, item)
     for item in items:
         if item >= 0:
-            add(shortlist, vocabulary.cards[item].key, np.int64(item), NO_SLOT, -1)  # type: ignore[arg-type]
+            add(shortlist, vocabulary.cards[item].key, wide(item), NO_SLOT, -1)
 
 
 @step
 def empty(shortlist: Shortlist) -> None:
-    shortlist.size[0], shortlist.size[1] = 0, ROOM
+    shortlist.size[0], shortlist.limit[0] = 0, ROOM
     shortlist.stamp[0] = shortlist.stamp[0] % 0x7FFF_FFF0 + 1
     if shortlist.stamp[0] == 1:
         shortlist.table[:] = 0
@@ -137,49 +130,3 @@ def empty(shortlist: Shortlist) -> None:
 @step
 def bar(shortlist: Shortlist, key: int) -> None:
     _enter(shortlist, key, BARRED)
-
-
-@step
-def add_recent(shortlist: Shortlist, views: Views, view: Record, visitor: Visitor) -> None:
-    weight = 1 - RECENCY_DECAY
-    for age in range(1, min(view.end - view.start, RECENT_EVENTS) + 1):
-        event = np.int64(views.kept[view.end - age])
-        place = add(shortlist, views.events[event].item, np.int64(visitor.recent[-age]), NO_SLOT, event)  # type: ignore[arg-type]
-        if place != BARRED:
-            shortlist.recency[place] += weight
-        weight *= RECENCY_DECAY
-
-
-@step
-def add_older(shortlist: Shortlist, vocabulary: Vocabulary, views: Views, view: Record, size: int) -> None:
-    """Add the visitor's own items, newest first, until the shortlist has `size`."""
-    for event in views.kept[view.start : view.end][::-1]:
-        if shortlist.size[0] >= size:
-            break
-        key = views.events[event].item
-        if place_of(shortlist, key) == ABSENT:
-            add(shortlist, key, find(vocabulary.items, key), NO_SLOT, np.int64(event))  # type: ignore[arg-type]
-
-
-@step
-def add_neighbours(
-    shortlist: Shortlist, vocabulary: Vocabulary, neighbours: Ints, recent: Ints, part: float
-) -> None:
-    """Add that `part` of the usual number of neighbours."""
-    taken, previous = 0, -1
-    for item in recent[::-1]:
-        if item >= 0 and item != previous and taken < len(NEIGHBOURS):
-            add_known(shortlist, vocabulary, neighbours[item, : int(NEIGHBOURS[taken] * part)])
-            taken, previous = taken + 1, item
-
-
-@step
-def add_state_items(
-    shortlist: Shortlist, vocabulary: Vocabulary, state_items: Ints, forecast: Floats, count: int
-) -> None:
-    states = shortlist.states[: select_best(forecast, shortlist.states)]
-    total = 0.0
-    for state in states:
-        total += forecast[state]
-    for state in states:
-        add_known(shortlist, vocabulary, state_items[state, : int(forecast[state] / total * count)])

@@ -64,10 +64,10 @@ def examples_of(
         ahead, early_ahead = chosen[:, done:]
         if ahead.any():
             before = examples.total[0]
-            replay.ranker.trace(views, ahead, examples)
+            replay.ranker.record_examples(views, ahead, examples)
             usual[before : examples.total[0]] = True
             held_out_lists += int(np.count_nonzero(ahead[views.rows["row"]][is_held_out(views.rows["user"])]))
         if early_ahead.any():
-            cold.trace(views, early_ahead, examples)
+            cold.record_examples(views, early_ahead, examples)
         done += len(batch)
     return Traced(examples, np.flatnonzero(usual & is_held_out(examples.users)), held_out_lists)

@@ -7,7 +7,6 @@ import numpy as np
 from inference.model.mlp import HIDDEN, Mlp, forward, padded
 from inference.ranking.examples import Examples
 from inference.shortlist.places import PLACES
-from inference.sources import INPUTS
 from offline_training.pool import TrainingPool
 from offline_training.ranker.examples import is_held_out
 from streams.jit.kernels import REORDERED, Floats, Longs, compiled
@@ -35,7 +34,7 @@ def _flat(network: Mlp) -> _Weights:
     vector = np.concatenate([array.ravel() for array in arrays])
     parts = np.split(vector, np.cumsum([array.size for array in arrays])[:-1])
     views = [part.reshape(array.shape) for part, array in zip(parts, arrays, strict=True)]
-    return _Weights(vector, Mlp(*views, network.heard))  # type: ignore[call-arg]
+    return _Weights(vector, Mlp(*views, network.features))  # type: ignore[call-arg]
 
 
 def fit_mlp(
@@ -47,8 +46,8 @@ def fit_mlp(
     if len(fitting) < LEAST_EXAMPLES or not len(held_out):
         return fixed, []
     prior, weights = _flat(fixed), _flat(fixed)
-    weights.network.hidden[:] = rng.normal(0, INPUTS**-0.5, fixed.hidden.shape)
-    weights.network.moment[:] = rng.normal(0, 0.1, fixed.moment.shape)
+    weights.network.hidden[:] = rng.normal(0, len(fixed.linear) ** -0.5, fixed.hidden.shape)
+    weights.network.context[:] = rng.normal(0, 0.1, fixed.context.shape)
 
     def gradient(lists: Longs) -> tuple[Floats, float]:
         found = _flat(fixed)
@@ -83,16 +82,18 @@ def add_gradients(network: Mlp, examples: Examples, lists: Longs, out: Mlp) -> f
     units, loss = np.empty((HIDDEN, PLACES), np.float32), 0.0
     all_errors, back = np.empty(PLACES, np.float32), np.empty(PLACES, np.float32)
     for number in lists:
-        size, moment = examples.sizes[number], examples.moments[number]
-        inputs = examples.inputs[examples.starts[number] : examples.starts[number + 1]].reshape(INPUTS, -1)
-        forward(network, inputs, moment, units, all_errors, size)
+        size, context = examples.sizes[number], examples.context_inputs[number]
+        inputs = examples.inputs[examples.starts[number] : examples.starts[number + 1]].reshape(
+            len(network.linear), -1
+        )
+        forward(network, inputs, context, units, all_errors, size)
         errors = all_errors[:size]
         softmax(errors)
         loss -= np.log(errors[examples.targets[number]] + 1e-12)
         errors[examples.targets[number]] -= 1
         errors = all_errors[: padded(size)]
         errors[size:] = 0
-        for feature in range(INPUTS):
+        for feature in range(len(network.linear)):
             out.linear[feature] += dot(errors, inputs[feature])
         for h in range(HIDDEN):
             out.outputs[h] += dot(errors, units[h])
@@ -100,7 +101,7 @@ def add_gradients(network: Mlp, examples: Examples, lists: Longs, out: Mlp) -> f
             for place in range(len(errors)):
                 back[place] = errors[place] * network.outputs[h] if units[h, place] > 0 else 0
                 total += back[place]
-            add_scaled(out.moment[h], float(total), moment)
-            for feature in range(INPUTS):
+            add_scaled(out.context[h], float(total), context)
+            for feature in range(len(network.linear)):
                 out.hidden[h, feature] += dot(inputs[feature], back)
     return loss

@@ -5,7 +5,6 @@ import numpy as np
 from inference.model.mlp import HIDDEN, Mlp, forward
 from inference.ranking.examples import Examples
 from inference.shortlist.places import PLACES
-from inference.sources import INPUTS
 from offline_training.ranker.examples import Traced
 
 CUTOFF = 20
@@ -29,7 +28,9 @@ def scores_of(network: Mlp, traced: Traced) -> dict[str, float]:
 def _rank(network: Mlp, examples: Examples, number: int) -> int:
     """Return the next item's rank, from 1. It loses every tie."""
     units, logits = np.empty((HIDDEN, PLACES), np.float32), np.empty(PLACES, np.float32)
-    inputs = examples.inputs[examples.starts[number] : examples.starts[number + 1]].reshape(INPUTS, -1)
+    inputs = examples.inputs[examples.starts[number] : examples.starts[number + 1]].reshape(
+        len(network.linear), -1
+    )
     size = examples.sizes[number]
-    forward(network, inputs, examples.moments[number], units, logits, size)
+    forward(network, inputs, examples.context_inputs[number], units, logits, size)
     return int(size - np.count_nonzero(logits[:size] < logits[examples.targets[number]]))

@@ -61,3 +61,12 @@ def step(function: Function) -> Function:
 
 def vector_step(function: Function) -> Function:
     return _as_step(function, REORDERED)
+
+
+def inlined(function: Function) -> Function:
+    """Mark glue between steps. Its code is pasted into its caller before typing, and never compiled alone."""
+    return cast(Function, register_jitable(inline="always")(function))
+
+
+wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+"""In a kernel: widen an index to 64 bits, so that the step it is passed to is compiled only once."""

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from inference.model.hmm import Hmm
-from inference.ranking.ranker import REASONS
+from inference.sources import REASONS
 from offline_training.settings import TrainingSettings
 from offline_training.train import train
 from streams.events import EVENT_SCHEMA

@@ -68,7 +68,7 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
         await super().on_partitions_assigned(assigned, generation_id)
 
     async def seek_to_committed(self) -> dict[TP, int]:
-        """Faust calls this after a rebalance, even once the next has begun. `ReadLoop` seeks, as it claims."""
+        """Faust calls this after a rebalance, even once the next has begun. `ReadLoop` does the seeking."""
         if self._in_group:
             self.app.read_loop.assign((TopicPartition(*tp) for tp in self.assignment()), self._call)
         return {}

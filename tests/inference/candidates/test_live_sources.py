@@ -90,6 +90,6 @@ def test_the_network_equals_its_numpy_twin():
     linear, hidden, by_moment, outputs, x, m, units, logits = (
         rng.standard_normal(s, np.float32) for s in shapes
     )
-    forward(Mlp(linear, hidden, by_moment, outputs, np.ones(1, bool)), x, m, units, logits, 40)
+    forward(Mlp(linear, hidden, by_moment, outputs, np.ones(1, np.int32)), x, m, units, logits, 40)
     expected = linear @ x + outputs @ np.maximum(hidden @ x + (by_moment @ m)[:, None], 0)
     assert logits[:40] == pytest.approx(expected[:40], rel=1e-3, abs=1e-4)

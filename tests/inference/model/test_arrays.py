@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from inference.model import arrays as model_arrays
 from inference.model import store as versions
 from inference.model.arrays import names_array
 from inference.model.parameters import tensors_of
 from inference.model.store import BadVersionError, ModelStore
-from inference.sources import FEATURE_NAMES
-from tests.support.generated import shop_log, trained
+from inference.ranking.ranker import Ranker
+from inference.settings import RankingSettings
+from inference.sources import CONTEXT_FEATURES, FEATURE_NAMES
+from tests.support.generated import shop_log, trained, views_of
 
-SWAPPED = (FEATURE_NAMES[1], FEATURE_NAMES[0], *FEATURE_NAMES[2:])
 FAULTS = [
     (
         "network.hidden",
@@ -28,7 +28,12 @@ FAULTS = [
     ("item_ids.offsets", lambda array: array[::-1], "steps of item_ids.offsets"),
     ("hmm.emissions", lambda array: -array, "hmm.emissions has a value outside"),
     ("feedback.rating_scale", lambda _: np.ones(1, np.float32), "rating_scale has 1 values"),
-    ("feature_names", lambda _: names_array(SWAPPED), "feature 'intent' where this nextclick has 'recency'"),
+    (
+        "network.feature_names",
+        lambda _: names_array(["glamour", *FEATURE_NAMES[1:]]),
+        "feature 'glamour', which",
+    ),
+    ("network.feature_names", lambda _: names_array(FEATURE_NAMES[1:]), "weights for 23 features, but 22"),
 ]
 
 
@@ -63,14 +68,23 @@ def test_no_array_may_be_missing_or_short(model, load):
         if len(array):
             with pytest.raises(BadVersionError, match="damaged"):
                 load(tensors | {name: array[:-1]})
-        if name != "feature_names":
-            with pytest.raises(BadVersionError, match=f"no array {name}"):
-                load({other: tensors[other] for other in tensors.keys() - {name}})
+        with pytest.raises(BadVersionError, match=f"no array {name}"):
+            load({other: tensors[other] for other in tensors.keys() - {name}})
 
 
-def test_a_version_of_format_1_has_that_formats_features(model, load, monkeypatch):
-    old = {name: array for name, array in tensors_of(model).items() if not name.startswith(("feat", "reg"))}
-    assert not load(old).parameters.regulars.counts.any()
-    monkeypatch.setattr(model_arrays, "FEATURE_NAMES", SWAPPED)
-    with pytest.raises(BadVersionError, match="feature 'recency' where"):
-        load(old)
+def test_features_are_matched_by_name_in_any_order(model, load):
+    tensors, rng = tensors_of(model), np.random.default_rng(0)
+    for name in ("network.linear", "network.hidden", "network.context", "network.outputs"):
+        tensors[name] = rng.normal(0, 0.3, tensors[name].shape).astype(np.float32)
+    order, context_order = rng.permutation(len(FEATURE_NAMES)), rng.permutation(len(CONTEXT_FEATURES))
+    shuffled = tensors | {
+        "network.linear": tensors["network.linear"][[*order, -1]],
+        "network.hidden": tensors["network.hidden"][:, [*order, -1]],
+        "network.context": tensors["network.context"][:, context_order],
+        "network.feature_names": names_array(FEATURE_NAMES[i] for i in order),
+        "network.context_names": names_array(CONTEXT_FEATURES[i] for i in context_order),
+    }
+    (views,) = views_of(shop_log(visitors=20))
+    usual, other = (Ranker(load(arrays), RankingSettings()).rank(views) for arrays in (tensors, shuffled))
+    assert usual.scores.any()
+    np.testing.assert_allclose(other.scores, usual.scores, rtol=1e-3)

@@ -6,13 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from inference.candidates.long_term_taste import TASTE_SHARPNESS
+from inference.candidates.recently_seen import RECENCY_DECAY
 from inference.model import hmm_filter as interests
 from inference.model.factors import CONTEXT_DECAY
 from inference.model.parameters import USUAL_RETURN_SHARE
+from inference.ranking.modes import HMM_MF_WEIGHTS
 from inference.ranking.ranker import Ranker
-from inference.ranking.score import TASTE_SHARPNESS, WEIGHTS
 from inference.settings import RankingSettings
-from inference.shortlist.places import RECENCY_DECAY
 from streams.jit.vectors import select_best
 from tests.support.generated import item_names, log_of, read, shop_log, trained, views_of
 
@@ -118,8 +119,9 @@ def test_scores_equal_their_numpy_twin(shop):
         candidates.popularity,
     ]
     returning = habits.return_share[0] / USUAL_RETURN_SHARE
-    expected = np.dot(WEIGHTS[1:], sources) * np.where(recency > 0, min(returning, 1), 1)
-    expected = (expected + WEIGHTS[0] * returning * recency) / (WEIGHTS[0] * returning + sum(WEIGHTS[1:]))
+    weights = list(HMM_MF_WEIGHTS.values())
+    expected = np.dot(weights[1:], sources) * np.where(recency > 0, min(returning, 1), 1)
+    expected = (expected + weights[0] * returning * recency) / (weights[0] * returning + sum(weights[1:]))
     scores = {item: score for item, score, _ in last_list(shop, [names[item] for item in clicks], top_k=200)}
     assert scores == pytest.approx(
         dict(zip(np.array(names)[others], expected[others], strict=True)), rel=1e-3

@@ -8,7 +8,6 @@ import pytest
 
 from inference.model.parameters import fixed_mlp
 from inference.model.store import TENSORS, ModelStore
-from inference.sources import MIXTURE
 from nextclick.cli.main import main
 from nextclick.demo.shop import generate_clicks
 from nextclick.retraining import release as training
@@ -40,7 +39,7 @@ def bad_training(first, monkeypatch):
     """Models come out ranking backwards."""
 
     def backwards(*arguments, train=training.train):
-        (network := fixed_mlp()).linear[MIXTURE] *= -1
+        (network := fixed_mlp()).linear[-1] *= -1
         model = train(*arguments)
         return replace(model, parameters=model.parameters._replace(network=network))
 

@@ -5,7 +5,6 @@ import pytest
 from inference.model.parameters import fixed_mlp, new_version
 from inference.model.store import ModelStore
 from inference.settings import RankingSettings
-from inference.sources import MIXTURE
 from nextclick.retraining import release as training
 from nextclick.settings import Settings
 from offline_training.evaluation.gate import judge
@@ -28,7 +27,7 @@ def scores(model, **ranking):
 def test_a_bad_network_counts_only_on_a_site_that_ranks_with_it(
     current, tmp_path, monkeypatch, ranking, released
 ):
-    (backwards := fixed_mlp()).linear[MIXTURE] *= -1
+    (backwards := fixed_mlp()).linear[-1] *= -1
     candidate = replace(
         current, version=new_version(), parameters=current.parameters._replace(network=backwards)
     )

@@ -5,7 +5,7 @@ from inference.model.parameters import fixed_mlp
 from inference.ranking.examples import new_examples
 from inference.ranking.ranker import Ranker
 from inference.settings import RankingSettings
-from inference.sources import SOURCES
+from inference.sources import SCORED_SOURCES
 from offline_training.ranker.examples import examples_of, is_held_out, next_items
 from offline_training.ranker.fit import add_gradients
 from offline_training.ranker.validation import scores_of
@@ -62,13 +62,13 @@ def test_an_ablated_source_is_never_a_reason():
         }
         for source, model in ablations(log, settings, BehaviourSettings(), progress=False)
     }
-    assert list(reasons) == [None, *SOURCES]
+    assert list(reasons) == [None, *SCORED_SOURCES]
     assert all(source not in given and len(given) > 1 for source, given in reasons.items())
 
 
 def test_gradients_equal_finite_differences():
     log, examples, rng = shop_log(visitors=5), new_examples(40), np.random.default_rng(0)
-    Ranker(trained(shop_log(visitors=50)), RankingSettings()).trace(
+    Ranker(trained(shop_log(visitors=50)), RankingSettings()).record_examples(
         *views_of(log), next_items(log, 10**6), examples
     )
     network, lists = fixed_mlp(), np.arange(examples.total[0])

@@ -1,0 +1,24 @@
+"""What other visitors clicked after the same search."""
+
+from inference.candidates._pairs import LEAST_NEXT_SHARE, pair_factors, read_pair
+from inference.shortlist.context import RankingContext, Task
+from inference.sources import value_index
+from streams.jit.kernels import step
+from streams.signals.counters import NEXT_FAST, NO_SLOT, slot_of
+from streams.signals.updates import latest_query
+
+_SEARCH = value_index("search")
+
+
+@step
+def nominate(context: RankingContext, task: Task) -> None:
+    """Also fills the feature, which comes from the same pass over the pairs."""
+    view = task.view_row
+    slot = slot_of(context.signals, latest_query(context.views, view.end - view.session_events, view.end - 1))
+    if slot == NO_SLOT:
+        return
+    factors = pair_factors(context, slot, NEXT_FAST, 1.0)
+    for pair in range(context.signals.items[slot].pairs):
+        place, _, slow = read_pair(context, slot, pair, NEXT_FAST, factors, LEAST_NEXT_SHARE)
+        if place >= 0:
+            context.values[_SEARCH, place] += slow
