@@ -7,26 +7,21 @@ from importlib import import_module
 
 from streams.errors import NextclickError
 
-BENCHMARKS = (
-    "pipeline",
-    "latency",
-    "training",
-    "commands",
-    "growth",
-    "scale",
-    "faults",
-    "upgrade",
-    "bounds",
-    "live",
-    "lfm",
-    "http",
-)
+BENCHMARKS = {
+    "speed": ("pipeline", "latency", "http", "scale", "growth", "commands"),
+    "models": ("training", "lfm", "live"),
+    "reliability": ("faults", "upgrade", "bounds"),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     names = parser.add_subparsers(dest="name", required=True)
-    modules = {name: import_module(f"benchmarks.{name}") for name in BENCHMARKS}
+    modules = {
+        name: import_module(f"benchmarks.{folder}.{name}")
+        for folder, own in BENCHMARKS.items()
+        for name in own
+    }
     for name, module in modules.items():
         own = names.add_parser(
             name, help=(module.__doc__ or "").partition("\n")[0], description=module.__doc__

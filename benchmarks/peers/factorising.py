@@ -12,9 +12,9 @@ from implicit.cpu.als import AlternatingLeastSquares
 from implicit.cpu.bpr import BayesianPersonalizedRanking
 from scipy.sparse import csr_array, csr_matrix
 
-from benchmarks.figures import medians, noted
-from benchmarks.lfm import taste_factors
-from benchmarks.top_ten import Split, measure, split_of
+from benchmarks.models.lfm import taste_factors
+from benchmarks.models.top_ten import Split, measure, split_of
+from benchmarks.support.figures import medians, noted
 from offline_training.pool import TrainingPool, training_pool
 from offline_training.settings import TrainingSettings
 from streams.jit.kernels import Floats

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 
-from benchmarks.figures import Figures, noted
+from benchmarks.support.figures import Figures, noted
 from inference.model.hmm import Hmm
 from nextclick.click_logs import read_events
 from nextclick.settings import load_settings

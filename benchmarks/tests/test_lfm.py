@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 
-from benchmarks import lfm
-from benchmarks.top_ten import Split, measure, split_of
+from benchmarks.models import lfm
+from benchmarks.models.top_ten import Split, measure, split_of
 
 
 def club_log(users=400, films=60, rated=45):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks.kafka_injections import catalog_compacted, compacted_topics_deleted
 from tests.support import injections as faults
 from tests.support.harness import harness
+from tests.support.kafka_injections import catalog_compacted, compacted_topics_deleted
 
 ONE_OF_EACH = (*faults.ON_WORKERS, *faults.ON_REDIS, *faults.ON_TOPICS, faults.broker_restart)
 ONE_OF_EACH += (catalog_compacted, compacted_topics_deleted)

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import pyarrow.parquet as pq
 
-from benchmarks import workloads
-from benchmarks.figures import Figures, noted, prefixed, rounded
+from benchmarks.support import workloads
+from benchmarks.support.figures import Figures, noted, prefixed, rounded
 from nextclick.click_logs import read_events
 from nextclick.settings import load_settings
 from nextclick.stack.local import LocalStack, local_stack

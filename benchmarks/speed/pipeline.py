@@ -9,9 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks import drain, workloads
-from benchmarks.chart import draw
-from benchmarks.figures import Figures, medians, noted, prefixed
+from benchmarks.speed import drain
+from benchmarks.speed.chart import draw
+from benchmarks.support import workloads
+from benchmarks.support.figures import Figures, medians, noted, prefixed
 
 _SMALL_SHOP = 10_000
 _PEERS = {"quix": 60, "plain_faust": 10}  # the most seconds for each

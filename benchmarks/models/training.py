@@ -11,10 +11,10 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from benchmarks import big_shop
-from benchmarks.data import log_path
-from benchmarks.figures import Figures, medians, noted, prefixed, rounded
 from benchmarks.peers import factorising, hidden_markov
+from benchmarks.support import big_shop
+from benchmarks.support.data import log_path
+from benchmarks.support.figures import Figures, medians, noted, prefixed, rounded
 from tests.support.installation import Installation
 from tests.support.traffic import START_MS
 

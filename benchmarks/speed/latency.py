@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import workloads
-from benchmarks.figures import Figures, medians, noted, prefixed
-from benchmarks.paced import Pacer, pacing
+from benchmarks.speed.paced import Pacer, pacing
+from benchmarks.support import workloads
+from benchmarks.support.figures import Figures, medians, noted, prefixed
 from nextclick.stack import local_stack
 from tests.support.installation import cpu_s
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from benchmarks.figures import Figures
-from benchmarks.paced import pacing
-from benchmarks.workloads import Workload
+from benchmarks.speed.paced import pacing
+from benchmarks.support.figures import Figures
+from benchmarks.support.workloads import Workload
 from inference.model.store import ModelStore
 from nextclick.stack.local import LocalStack
 from nextclick.stack.server import free_ports

@@ -16,10 +16,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks.kafka_injections import ON_KAFKA
 from tests.support import injections
 from tests.support.audit import Findings
 from tests.support.harness import Harness, harness
+from tests.support.kafka_injections import ON_KAFKA
 from tests.support.servers import Failover
 
 MUST_BE_ZERO = Findings._fields

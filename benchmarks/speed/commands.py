@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from benchmarks import workloads
-from benchmarks.figures import medians, noted
+from benchmarks.support import workloads
+from benchmarks.support.figures import medians, noted
 from nextclick.stack import local_stack
 from tests.support.installation import Installation
 

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.data import log_path
+from benchmarks.support.data import log_path
 from nextclick.stack import local_stack
 from nextclick.stack.server import free_ports
 from offline_training.ranker.examples import next_items

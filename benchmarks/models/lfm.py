@@ -14,8 +14,8 @@ import numpy as np
 import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
-from benchmarks.data import log_path
-from benchmarks.top_ten import measure, split_of
+from benchmarks.models.top_ten import measure, split_of
+from benchmarks.support.data import log_path
 from offline_training.factorisation.taste import Ratings, descend, fit_taste
 from offline_training.pool import TrainingPool, training_pool
 from offline_training.settings import TrainingSettings

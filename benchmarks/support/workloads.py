@@ -11,8 +11,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks import big_shop
-from benchmarks.data import log_path
+from benchmarks.support import big_shop
+from benchmarks.support.data import log_path
 from tests.support.installation import Installation
 from tests.support.traffic import START_MS
 

@@ -14,9 +14,9 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from benchmarks import big_shop, workloads
-from benchmarks.figures import Figures, noted, prefixed, rounded
-from benchmarks.swap import swap
+from benchmarks.speed.swap import swap
+from benchmarks.support import big_shop, workloads
+from benchmarks.support.figures import Figures, noted, prefixed, rounded
 from nextclick.stack.local import LocalStack, local_stack
 from nextclick.stack.server import free_ports
 from tests.support.installation import Installation, metric, probe

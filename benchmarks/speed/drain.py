@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks.figures import Figures
-from benchmarks.workloads import Workload
+from benchmarks.support.figures import Figures
+from benchmarks.support.workloads import Workload
 from nextclick.stack.local import LocalStack, local_stack
 from tests.support import naive
 from tests.support.installation import Installation, cpu_s

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import uvloop
 
-from benchmarks.data import log_path
+from benchmarks.support.data import log_path
 from nextclick.cli.commands.send import send_events
 from nextclick.stack import local_stack
 from streams.events import make_batch

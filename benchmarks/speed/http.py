@@ -20,8 +20,8 @@ import psutil
 import pyarrow.parquet as pq
 import uvloop
 
-from benchmarks import big_shop
-from benchmarks.load import Answer, Load
+from benchmarks.speed.load import Answer, Load
+from benchmarks.support import big_shop
 from nextclick.api.schemas import RankedList
 from nextclick.stack import local_stack
 from nextclick.stack.server import free_ports

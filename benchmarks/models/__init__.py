@@ -1,0 +1,1 @@
+"""Training time, and the accuracy of the models."""

@@ -1,0 +1,1 @@
+"""Correctness through faults and upgrades, and memory over long runs."""

@@ -1,0 +1,1 @@
+"""Throughput, latency and start-up time of the running system."""

@@ -1,0 +1,1 @@
+"""What the benchmarks share: logs, generated shops, trained models and summary statistics."""
