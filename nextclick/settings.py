@@ -13,9 +13,8 @@ from pydantic_settings import (
 )
 
 from inference.settings import ModelSettings, RankingSettings
-from nextclick.api.settings import ServeSettings
-from nextclick.archive.settings import ArchiveSettings
 from nextclick.log_format import LogSettings
+from nextclick.setting_groups import ArchiveSettings, ServeSettings
 from offline_training.settings import TrainingSettings
 from streams.clicks.settings import ClickSettings
 from streams.errors import NextclickError

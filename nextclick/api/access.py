@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from aiohttp import HttpVersion10, web
 
 from nextclick.api.responses import Handler, RequestError
-from nextclick.api.settings import ServeSettings
+from nextclick.setting_groups import ServeSettings
 from streams.errors import NextclickError
 
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
@@ -90,11 +90,11 @@ class Authoriser:
                 403, f"this route needs the {needed.name.lower()} token, not the {held.name.lower()} token"
             )
 
-    def guard(self, handler: Handler) -> Handler:
-        """Return `handler` behind the admin token."""
+    def guard(self, handler: Handler, needed: Access = Access.ADMIN) -> Handler:
+        """Wrap `handler`, so that it runs only for a request that has the access needed."""
 
         async def guarded(request: web.Request) -> web.StreamResponse:
-            self.admit(request, Access.ADMIN)
+            self.admit(request, needed)
             return await handler(request)
 
         return guarded

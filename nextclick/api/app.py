@@ -1,7 +1,6 @@
 """The web application: the routes behind their gate, the probes, and every fault turned into JSON."""
 
 import logging
-from collections.abc import Callable
 from time import perf_counter
 
 from aiohttp import web
@@ -15,9 +14,7 @@ from nextclick.api.openapi import openapi_document
 from nextclick.api.parsing import read_query
 from nextclick.api.responses import Handler, RequestError, answer
 from nextclick.api.routes import ROUTES, Route
-from nextclick.api.schemas import Health
-from nextclick.console import add_console
-from nextclick.monitoring.probes import exposition
+from nextclick.runtime.probes import probe_handlers
 from nextclick.settings import Settings
 from streams.errors import NextclickError
 
@@ -69,32 +66,21 @@ def _route_handler(route: Route, backend: Backend, gate: Authoriser) -> Handler:
     return handle
 
 
-def _open_handler(respond: Callable[[], web.Response], gate: Authoriser) -> Handler:
-    async def handle(request: web.Request) -> web.Response:
-        gate.admit(request, Access.OPEN)
-        return respond()
-
-    return handle
-
-
-def _probe() -> web.Response:
-    """Pass always. Lists need neither Kafka nor Redis, and an outage would fail every copy at once."""
-    return answer(Health(ok=True, cause=None))
+def _always_passes() -> None:
+    """Lists need neither Kafka nor Redis, and a probe that checked them would fail every replica at once."""
 
 
 def make_app(backend: Backend, settings: Settings, gate: Authoriser) -> web.Application:
     metrics = RequestMetrics(lambda: backend.degraded_lists, backend.behind)
     document = openapi_document(ROUTES)
+
+    async def openapi(_: web.Request) -> web.Response:
+        return answer(document)
+
     app = web.Application(middlewares=[_answering(metrics)], client_max_size=settings.max_body_bytes)
     for route in ROUTES:
         app.router.add_route(route.method, route.path, _route_handler(route, backend, gate))
-    open_routes: dict[str, Callable[[], web.Response]] = {
-        "/healthz": _probe,
-        "/readyz": _probe,
-        "/metrics": lambda: exposition(backend.metrics, metrics),
-        "/openapi.json": lambda: answer(document),
-    }
-    for path, respond in open_routes.items():
-        app.router.add_get(path, _open_handler(respond, gate))
-    add_console(app, backend, settings, gate.guard)
+    probes = probe_handlers(_always_passes, _always_passes, backend.metrics, metrics)
+    for path, handler in (probes | {"/openapi.json": openapi}).items():
+        app.router.add_get(path, gate.guard(handler, Access.OPEN))
     return app

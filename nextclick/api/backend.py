@@ -14,9 +14,9 @@ from aiokafka.errors import MessageSizeTooLargeError
 from inference.model.parameters import Model
 from inference.requests import ListRequest
 from nextclick.api.state_reader import StateReader, UnavailableError
-from nextclick.cli.commands.catalog import send_changes
 from nextclick.erasure.recording import record_erasure
 from nextclick.monitoring.metrics import ServingMetrics
+from nextclick.runtime.sending import send_changes
 from nextclick.runtime.wiring import Components, open_components
 from nextclick.settings import Settings
 from streams.catalog_records import CatalogItem

@@ -10,7 +10,8 @@ from nextclick.api.access import Access
 from nextclick.api.parsing import one_or_many
 from nextclick.api.responses import Problem
 from nextclick.api.routes import Route
-from nextclick.api.schemas import Health, Query
+from nextclick.api.schemas import Query
+from nextclick.runtime.probes import Health
 
 Json = dict[str, Any]
 

@@ -5,13 +5,9 @@ from collections.abc import Awaitable, Callable, Mapping
 import msgspec
 from aiohttp import web
 
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+from nextclick.runtime.probes import JSON_HEADERS
 
-_HEADERS = {
-    "Content-Type": "application/json",
-    "Cache-Control": "no-store",  # a shared cache would show one visitor's answer to the next
-    "X-Content-Type-Options": "nosniff",
-}
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 class Problem(msgspec.Struct):
@@ -34,4 +30,4 @@ class RequestError(Exception):
 def answer(content: object, status: int = 200) -> web.Response:
     """Answer with JSON. Bytes are JSON already."""
     body = content if isinstance(content, bytes) else msgspec.json.encode(content)
-    return web.Response(body=body, status=status, headers=_HEADERS)
+    return web.Response(body=body, status=status, headers=JSON_HEADERS)

@@ -135,10 +135,3 @@ class Accepted(Struct):
     unread: Annotated[list[str], Meta(description="The items' keys that were not stored.")] | UnsetType = (
         UNSET
     )
-
-
-class Health(Struct):
-    """The outcome of a probe."""
-
-    ok: bool
-    cause: str | None

@@ -1,24 +1,25 @@
 """Listening, until told to stop."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-import uvloop
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from nextclick.api.access import Authoriser
 from nextclick.api.app import make_app
-from nextclick.api.backend import open_backend
-from nextclick.api.settings import DEFAULT_PORT
-from nextclick.runtime.listening import listening, until_stopped
+from nextclick.api.backend import Backend, open_backend
+from nextclick.api.responses import Handler
+from nextclick.runtime.listening import listening
+from nextclick.setting_groups import DEFAULT_PORT
 from nextclick.settings import Settings
-
-log = logging.getLogger("nextclick")
 
 _MAX_URL_BYTES = 256 * 1024  # excluded ids travel in the query
 _DRAIN_S = 2.0
+
+# Adds routes to the application. Its last argument puts a handler behind the admin token.
+AddRoutes = Callable[[web.Application, Backend, Settings, Callable[[Handler], Handler]], None]
 
 
 def _is_our_fault(record: logging.LogRecord) -> bool:
@@ -28,23 +29,14 @@ def _is_our_fault(record: logging.LogRecord) -> bool:
 
 
 @asynccontextmanager
-async def serving(settings: Settings) -> AsyncIterator[str]:
+async def serving(settings: Settings, add_routes: AddRoutes) -> AsyncIterator[str]:
     """Open the storefront and answer HTTP on this event loop. Yields the server's URL."""
     gate, port = Authoriser(settings.host, settings), settings.port or DEFAULT_PORT
     logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     async with open_backend(settings) as backend:
         app = make_app(backend, settings, gate)
+        add_routes(app, backend, settings, gate.guard)
         async with listening(
             app, settings.host, port, shutdown_timeout=_DRAIN_S, max_line_size=_MAX_URL_BYTES
         ) as url:
             yield url
-
-
-async def _serve_until_stopped(settings: Settings) -> None:
-    async with serving(settings) as url:
-        log.info("serving on %s", url)
-        await until_stopped()
-
-
-def run_serve(settings: Settings) -> None:
-    uvloop.run(_serve_until_stopped(settings))

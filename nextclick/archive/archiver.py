@@ -10,11 +10,10 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from nextclick.archive.files import Archive, Stream
+from nextclick.archive.former_names import former_archives
 from nextclick.archive.tail import PartitionWriter
 from nextclick.archive.upkeep import Maintenance
 from nextclick.erasure.follower import Ledger, passing_cause
-from nextclick.erasure.former_names import former_archives
-from nextclick.runtime.service import run_service
 from nextclick.settings import Settings
 from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
@@ -139,7 +138,3 @@ class Archiver:
         self._trouble = ""
         if tidy:
             self._upkeep.run()
-
-
-def run_archive(settings: Settings) -> None:
-    run_service(settings, Archiver(settings))

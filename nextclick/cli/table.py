@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 from pydantic import TypeAdapter
 
 from inference.settings import ModelSettings, RankingSettings
-from nextclick.api.settings import DEFAULT_PORT, ServeSettings
-from nextclick.archive.settings import ArchiveSettings
 from nextclick.log_format import LogSettings
+from nextclick.setting_groups import DEFAULT_PORT, ArchiveSettings, ServeSettings
 from offline_training.settings import TrainingSettings
 from streams.clicks.settings import ClickSettings
 from streams.settings import (
@@ -50,7 +49,7 @@ def duration(text: str) -> timedelta:
 FAMILIES = {"models": "list, show, promote, roll back or prune model versions"}
 COMMANDS = {
     "demo": Command(
-        "nextclick.demo.show:run_demo",
+        "nextclick.cli.commands.demo:run_demo",
         "start a local stack, train, stream clicks, and show the lists and the console",
         [
             ("log", {"nargs": "?", "metavar": "LOG", "help": f"{_LOG_HELP}; a generated shop if none"}),
@@ -65,7 +64,7 @@ COMMANDS = {
         "nextclick.cli.commands.stack:run_stack", "run a Kafka and a Redis on loopback until stopped"
     ),
     "train": Command(
-        "nextclick.retraining.release:run_train",
+        "nextclick.cli.commands.train:run_train",
         "train a model version on logs, or with none on the archive, and make it current if it is no worse",
         [
             _ANY_LOGS,
@@ -81,7 +80,7 @@ COMMANDS = {
         ],
     ),
     "archive": Command(
-        "nextclick.archive.archiver:run_archive",
+        "nextclick.cli.commands.archive:run_archive",
         "write the events topic to Parquet files, by day, until stopped",
         settings=[ArchiveSettings, TransportSettings, ListenSettings, LogSettings],
     ),
@@ -116,7 +115,7 @@ COMMANDS = {
         [ModelSettings, PrefixSettings],
     ),
     "worker": Command(
-        "nextclick.runtime.worker:run_worker",
+        "nextclick.cli.commands.worker:run_worker",
         "turn the click topics into lists until stopped",
         settings=[
             TransportSettings,
@@ -129,7 +128,7 @@ COMMANDS = {
         ],
     ),
     "serve": Command(
-        "nextclick.api.server:run_serve",
+        "nextclick.cli.commands.serve:run_serve",
         f"answer the HTTP API and show the console until stopped, on port {DEFAULT_PORT} unless told",
         settings=[
             ListenSettings,
@@ -194,7 +193,7 @@ COMMANDS = {
         [TransportSettings],
     ),
     "forget": Command(
-        "nextclick.erasure.recording:run_forget",
+        "nextclick.cli.commands.forget:run_forget",
         "erase a visitor",
         [("user_id", {"metavar": "USER"})],
         [TransportSettings, ModelSettings],

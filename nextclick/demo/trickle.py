@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import pyarrow as pa
 
-from nextclick.cli.commands.send import click_messages
+from nextclick.runtime.sending import click_messages
 from streams.events import make_batch
 from streams.settings import KafkaSettings
 from streams.transport.kafka.producer import Producer

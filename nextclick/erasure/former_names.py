@@ -10,7 +10,6 @@ from contextlib import aclosing, suppress
 import msgspec
 from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError
 
-from nextclick.archive.files import Archive, DamagedFileError
 from streams.erasure.ledger import parse_entry
 from streams.errors import NextclickError
 from streams.settings import TransportSettings
@@ -87,7 +86,7 @@ async def _is_ours(settings: TransportSettings, cluster: Cluster, name: str, top
     return not clicks.isdisjoint(settings.clicks_topic)
 
 
-def _candidates(settings: TransportSettings, names: Iterable[str], topics: Collection[str]) -> list[str]:
+def candidate_names(settings: TransportSettings, names: Iterable[str], topics: Collection[str]) -> list[str]:
     others = sorted(set(names) - {settings.name})
     return [name for name in others if _default_prefix(name, topics) in (None, settings.prefix)]
 
@@ -96,28 +95,9 @@ async def former_ledgers(settings: TransportSettings, cluster: Cluster) -> list[
     """Return the erasure topics of the other names, as far as this user may see them."""
     topics = await topic_names(settings)
     names = (topic.removesuffix("-erasures") for topic in topics if topic.endswith("-erasures"))
-    ledgers = await cluster.describe([f"{name}-erasures" for name in _candidates(settings, names, topics)])
+    ledgers = await cluster.describe(
+        [f"{name}-erasures" for name in candidate_names(settings, names, topics)]
+    )
     used = {partition.topic for partition, end in (await end_offsets(settings, ledgers)).items() if end}
     checks = (_is_ours(settings, cluster, ledger.removesuffix("-erasures"), topics) for ledger in used)
     return [ledger for ledger, ours in zip(used, await asyncio.gather(*checks), strict=True) if ours]
-
-
-def _writer_of(archive: Archive, prefix: str) -> Identity:
-    if owner := archive.ownership.owner():
-        return owner
-    for part in sorted(archive.parts(), key=lambda part: (part.day, part.end), reverse=True):
-        with suppress(DamagedFileError, FileNotFoundError):
-            if marks := archive.marks(part):
-                return Identity(prefix, archive.name, tuple(source.topic for source in marks))
-    return Identity(prefix, archive.name, ())
-
-
-def former_archives(settings: TransportSettings, own: Archive, topics: Collection[str]) -> list[Archive]:
-    """Return the other names' folders beside this one's. `topics` are all that Kafka shows. Blocks."""
-    identity, found = Identity.of(settings), []
-    for name in _candidates(settings, own.storage.folders(), topics):
-        archive = Archive(own.storage.location, name)
-        with suppress(NextclickError):  # another installation's may be closed to us, or of a newer release
-            if identity.has_visitors_of(_writer_of(archive, settings.prefix)):
-                found.append(archive)
-    return found

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
+from typing import Protocol
 
 import numpy as np
 from prometheus_client import PROCESS_COLLECTOR, Metric
@@ -11,16 +12,29 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from inference.ranking.ranker import SharedState
+from inference.recommender import CurrentRecommender
 from nextclick.monitoring.figures import Figures, figures_of, model_age_s
 from nextclick.monitoring.live_scores import LiveScore
 from nextclick.monitoring.poller import Poller
-from nextclick.runtime.wiring import Components
 from streams.clicks.rejects import Reason
+from streams.stages.signal_feed import SignalFeed
 from streams.transport.consumer.read_loop import ReadLoop
 from streams.transport.redis.store import StateStore
 
 _SCORED_VERSIONS = 4  # a worker may live through hundreds
 _NO_MODEL = "none"
+
+
+class Observed(Protocol):
+    """The components of a worker or an API server that the metrics are read from."""
+
+    @property
+    def current(self) -> CurrentRecommender: ...
+    @property
+    def shared(self) -> SharedState: ...
+    @property
+    def feed(self) -> SignalFeed: ...
 
 
 def _by(
@@ -39,7 +53,7 @@ def _by(
 class ServingMetrics(Collector):
     """What workers and API servers both have."""
 
-    def __init__(self, parts: Components, unready: Callable[[], str | None]) -> None:
+    def __init__(self, parts: Observed, unready: Callable[[], str | None]) -> None:
         self._parts = parts
         self._unready = unready
 
@@ -65,7 +79,7 @@ class ServingMetrics(Collector):
 
 
 class WorkerMetrics(ServingMetrics):
-    def __init__(self, parts: Components, read_loop: ReadLoop, store: StateStore, sampler: Poller) -> None:
+    def __init__(self, parts: Observed, read_loop: ReadLoop, store: StateStore, sampler: Poller) -> None:
         super().__init__(parts, read_loop.progress.unready)
         self._read_loop = read_loop
         self._store = store

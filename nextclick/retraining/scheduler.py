@@ -14,8 +14,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 from inference.model.store import ModelStore, trained_at
 from nextclick.archive.span import TrainingSpan
 from nextclick.log_format import start_logging
-from nextclick.retraining.release import release, training_events
-from nextclick.runtime.service import run_service
+from nextclick.retraining.release import release
+from nextclick.retraining.training_data import training_events
 from nextclick.settings import Settings
 from streams.errors import NextclickError
 from streams.transport.consumer.progress import Progress
@@ -118,7 +118,3 @@ class Scheduler:
             elif due:
                 self._tried_at, (self._tried_events, self._tried_on) = time.time(), due
             await self._wait(self._pause_s)
-
-
-def run_trainer(settings: Settings, every: timedelta, force: bool) -> None:
-    run_service(settings, Scheduler(settings, every, force))

@@ -7,8 +7,8 @@ from typing import Protocol
 import uvloop
 from prometheus_client import CollectorRegistry, Gauge, ProcessCollector
 
-from nextclick.monitoring.probes import serving_probes
 from nextclick.runtime.listening import until_stopped
+from nextclick.runtime.probes import serving_probes
 from streams.settings import ListenSettings
 from streams.transport.consumer.progress import Progress
 

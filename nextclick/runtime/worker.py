@@ -2,16 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
-
-import uvloop
 
 from inference.agent import add_inference, add_snapshots
 from nextclick.monitoring.metrics import WorkerMetrics
 from nextclick.monitoring.poller import Poller
-from nextclick.monitoring.probes import serving_probes
-from nextclick.runtime.listening import until_stopped
 from nextclick.runtime.wiring import open_components
 from nextclick.settings import Settings
 from streams.stages.agents import add_behaviour, add_intake
@@ -88,18 +84,3 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
             finally:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(app.stop(), _STOP_S)
-
-
-async def _work_until_stopped(settings: Settings) -> None:
-    async with working(settings) as worker, AsyncExitStack() as stack:
-        if settings.port:
-            await stack.enter_async_context(worker.sampler.running())
-            await stack.enter_async_context(
-                serving_probes(settings.host, settings.port, worker.progress, worker.metrics)
-            )
-        worker.ends.append(asyncio.create_task(until_stopped()))
-        await worker.sleep(None)
-
-
-def run_worker(settings: Settings) -> None:
-    uvloop.run(_work_until_stopped(settings))

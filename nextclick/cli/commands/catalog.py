@@ -1,37 +1,17 @@
 """`nextclick catalog`: a file of items, onto the catalogue topic."""
 
-from collections.abc import Mapping
 from contextlib import aclosing
 from pathlib import Path
 
-import msgspec
-import pyarrow as pa
 import uvloop
-from aiokafka.errors import MessageSizeTooLargeError
 
 from inference.catalog.index import Catalog, changes_of
+from nextclick.runtime.sending import send_changes
 from nextclick.runtime.topics import topic_configs
 from nextclick.settings import Settings
 from offline_training.readers.catalog_files import read_catalog
-from streams.catalog_records import CatalogItem, checked_id
-from streams.errors import NextclickError
 from streams.transport.kafka.cluster import Cluster
 from streams.transport.kafka.producer import Producer
-
-
-async def send_changes(
-    settings: Settings, producer: Producer, changes: Mapping[str, CatalogItem | None]
-) -> None:
-    """Deliver each item's record. None deletes: it sends an unavailable blank, as tombstones expire."""
-    try:
-        keys = pa.array(list(map(checked_id, changes)), pa.string())
-    except ValueError as error:
-        raise NextclickError(str(error)) from None
-    items = (item or CatalogItem(item_id, available=False) for item_id, item in changes.items())
-    try:
-        await producer.send_keyed(settings.catalog_topic, keys, list(map(msgspec.json.encode, items)))
-    except MessageSizeTooLargeError as error:
-        raise NextclickError(f"{error.args[0]}; shorten the item, or raise the topic's limit") from None
 
 
 def catalog_from(path: Path | None, settings: Settings) -> Catalog:

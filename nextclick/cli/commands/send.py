@@ -1,74 +1,24 @@
 """`nextclick send`: a log, produced as clicks."""
 
-import math
 import sys
 import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
 
-import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import uvloop
-from aiokafka.errors import KafkaError
-from rich.console import Console
-from rich.progress import track
 
 from nextclick.click_logs import read_events
+from nextclick.runtime.sending import click_messages, send_events
 from nextclick.settings import Settings
-from streams.errors import NextclickError
-from streams.events import EventBatch
-from streams.settings import KafkaSettings
-from streams.transport.kafka.cluster import Cluster
-from streams.transport.kafka.producer import Producer
 
-_BATCH_ROWS = 20_000
-_READ_AS_SECONDS = 10**11  # an epoch number below this
-
-
-class _Click(msgspec.Struct, omit_defaults=True, gc=False):
-    user_id: str
-    item_id: str = ""
-    event_type: str = ""
-    timestamp: int | datetime | None = None
-    event_id: str = ""
-    query: str = ""
-    value: float | None = None
-
-
-def click_messages(batch: EventBatch) -> list[bytes]:
-    columns = {name: batch[name].to_pylist() for name in _Click.__struct_fields__}
-    columns["value"] = [None if math.isnan(value) else value for value in columns["value"]]
-    columns["timestamp"] = [
-        datetime.fromtimestamp(ms / 1000, UTC) if 0 < ms < _READ_AS_SECONDS else ms
-        for ms in columns["timestamp"]
-    ]
-    return list(map(msgspec.json.Encoder().encode, map(_Click, *columns.values())))
+__all__ = ["click_messages", "ending_now", "run_send", "send_events"]
 
 
 def ending_now(events: pa.Table) -> pa.Table:
     times = events["timestamp"]
     shifted = pc.add(times, time.time_ns() // 1_000_000 - pc.max(times).as_py())
     return events.set_column(events.schema.get_field_index("timestamp"), "timestamp", shifted)
-
-
-async def send_events(events: pa.Table, settings: KafkaSettings, *, progress: bool = False) -> None:
-    """Deliver the events to the first click topic, keyed by visitor so that each one's stay in order."""
-    topic, producer, sent = settings.clicks_topic[0], Producer(settings), 0
-    batches = events.to_batches(_BATCH_ROWS)
-    console = Console(stderr=True)
-    async with Cluster.connect(settings) as cluster:
-        try:
-            await cluster.ensure({topic: {}})
-            for batch in track(
-                batches, "Sending", console=console, disable=not (progress and console.is_terminal)
-            ):
-                await producer.send_keyed(topic, batch["user_id"], click_messages(batch))
-                sent += len(batch)
-        except (KafkaError, TimeoutError) as error:
-            raise NextclickError(f"{topic}: Kafka failed after {sent:,} events ({error!r})") from error
-        finally:
-            await producer.aclose()
 
 
 def run_send(settings: Settings, logs: Sequence[str], end_now: bool) -> None:

@@ -2,7 +2,8 @@ import time
 
 import pyarrow as pa
 
-from nextclick.cli.commands.send import click_messages, ending_now
+from nextclick.cli.commands.send import ending_now
+from nextclick.runtime.sending import click_messages
 from streams.clicks.decoder import ClickDecoder
 from streams.clicks.settings import ClickSettings
 from streams.events import make_batch

@@ -150,7 +150,7 @@ def test_past_the_byte_limit_the_largest_unfinished_request_goes(monkeypatch):
 PROBES = """
 import asyncio, resource, sys, uvloop
 from prometheus_client import CollectorRegistry
-from nextclick.monitoring.probes import serving_probes
+from nextclick.runtime.probes import serving_probes
 from streams.transport.consumer.progress import Progress
 
 async def serve():

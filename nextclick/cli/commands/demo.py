@@ -22,11 +22,12 @@ from rich.console import Console
 from rich.text import Text
 
 from nextclick.api.server import serving
-from nextclick.cli.commands.send import send_events
 from nextclick.click_logs import read_events
+from nextclick.console import add_console
 from nextclick.demo.shop import PRODUCTS, catalog, generate_clicks
 from nextclick.demo.trickle import trickle
 from nextclick.retraining.release import release
+from nextclick.runtime.sending import send_events
 from nextclick.runtime.worker import Worker, working
 from nextclick.settings import Settings
 from nextclick.stack import local_stack
@@ -53,7 +54,7 @@ def run_demo(settings: Settings, log: str | None, stay: bool | None) -> None:
     stay = sys.stdout.isatty() if stay is None else stay
 
     async def show(settings: Settings) -> None:
-        async with working(settings) as worker, serving(settings) as url:
+        async with working(settings) as worker, serving(settings, add_console) as url:
             if not log:
                 await _load_catalog(url)
             console.print(f"Serving the console at {url}" + ("" if stay else " (--stay keeps it up)"))

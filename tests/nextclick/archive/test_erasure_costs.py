@@ -7,7 +7,7 @@ import pytest
 
 from nextclick.archive import upkeep, visitor_index
 from nextclick.archive.files import Archive
-from nextclick.erasure.former_names import former_archives
+from nextclick.archive.former_names import former_archives
 from nextclick.settings import load_settings
 from streams.erasure.file_copy import ErasureCopy
 from streams.erasure.ledger import Erasures, entry_of, order_of, parse_entries

@@ -1,12 +1,13 @@
-"""Settings of the HTTP API. Nothing heavy is imported here: `--help` loads this module."""
+"""The settings of the HTTP API and of the archive. `--help` loads this module, so import nothing heavy."""
 
 import re
+from datetime import timedelta
 from itertools import combinations
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from streams.settings import SettingsGroup
+from streams.settings import Duration, SettingsGroup
 
 DEFAULT_PORT = 8000
 
@@ -36,3 +37,16 @@ class ServeSettings(SettingsGroup):
             if (token := getattr(self, one)) and token == getattr(self, other):
                 raise ValueError(f"{one} equals {other}, so it would have both rights; give each its own")
         return self
+
+
+class ArchiveSettings(SettingsGroup):
+    archive: str = "archive"
+    """The folder, or s3://BUCKET/PREFIX, that events are archived in."""
+    archive_every: Duration = timedelta(minutes=1)
+    """How often new events are written to the archive."""
+    archive_retention: Duration = timedelta(days=90)
+    """A day is deleted from the archive once it has been over for this long."""
+    training_span: Duration = timedelta(days=30)
+    """Training from the archive reads the days this far back from its newest."""
+    training_events: int = Field(default=20_000_000, ge=1)
+    """Training from the archive takes at most this many events, the newest."""

@@ -1,0 +1,52 @@
+"""`nextclick forget`: erase a visitor."""
+
+import sys
+from contextlib import aclosing, suppress
+
+import uvloop
+
+from nextclick.erasure.former_names import has_read_clicks
+from nextclick.erasure.recording import check_user_id, record_erasure
+from nextclick.runtime.topics import topic_configs
+from nextclick.settings import Settings
+from streams.errors import NextclickError
+from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
+from streams.transport.kafka.cluster import Cluster
+from streams.transport.kafka.peek import source_topics
+from streams.transport.kafka.producer import Producer
+from streams.transport.redis.store import StateStore
+
+_REDIS_PATIENCE_S = 3
+
+
+async def _forget(settings: Settings, user_id: str) -> None:
+    async with Cluster.connect(settings) as cluster, aclosing(Producer(settings)) as producer:
+        # Under a wrong name, new topics would take the erasure and no worker would hear of it.
+        if not (events := (await cluster.describe([settings.events])).get(settings.events)):
+            raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' name and prefix")
+        await cluster.ensure(topic_configs(settings, settings.erasures))
+        signed = True
+        if not await has_read_clicks(settings, cluster, settings.name):  # it may have been given a name alone
+            clicks = await source_topics(settings, cluster, settings.events)
+            if clicks and clicks.isdisjoint(settings.clicks_topic):
+                settings, signed = settings.model_copy(update={"clicks_topic": tuple(clicks)}), False
+        await record_erasure(settings, cluster, producer, events, user_id, signed)
+
+
+def run_forget(settings: Settings, user_id: str) -> None:
+    check_user_id(user_id)
+    store, known = None, False
+    with suppress(NextclickError, *TRANSIENT_ERRORS):  # before the erasure, which a worker acts on at once
+        known = bool((store := StateStore(settings, _REDIS_PATIENCE_S)).state(user_id))
+    uvloop.run(_forget(settings, user_id))
+    try:
+        (store or StateStore(settings, _REDIS_PATIENCE_S)).delete(user_id)
+    except (NextclickError, *TRANSIENT_ERRORS) as error:
+        print(f"{describe_error(error)}; a worker removes the state once it runs", file=sys.stderr)
+        store = None
+    if not store:
+        print(f"recorded the erasure of {user_id!r}")
+    elif known:
+        print(f"erased {user_id!r}")
+    else:
+        print(f"no state was found for {user_id!r}, so check the id; the erasure is recorded all the same")

@@ -1,0 +1,32 @@
+"""`nextclick train`: train one model version, or with --every retrain on a schedule."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+
+from nextclick.retraining.release import release
+from nextclick.retraining.scheduler import Scheduler
+from nextclick.retraining.training_data import check_stores, training_events
+from nextclick.runtime.service import run_service
+from nextclick.settings import Settings
+from streams.errors import NextclickError
+from streams.storage.files import StorageError
+
+
+def run_train(settings: Settings, logs: Sequence[str], force: bool, every: timedelta | None) -> None:
+    if every:
+        if logs:
+            raise NextclickError("--every trains on the archive; name no LOG with it")
+        with suppress(StorageError):  # the trainer waits that out
+            check_stores(settings, from_archive=True)
+        run_service(settings, Scheduler(settings, every, force))
+        return
+    events, erased = training_events(settings, logs)
+    if erased:
+        print(f"left out {erased:,} events of erased visitors", file=sys.stderr)
+    warm = not logs  # named logs may be of anything, and must give the same model each time
+    if not (outcome := release(events, settings, force=force, warm=warm)).live:
+        raise NextclickError(f"{outcome} (or train with --force)")
+    print(outcome, file=sys.stderr)
+    print(outcome.version)

@@ -1,0 +1,76 @@
+"""Producing clicks and catalogue changes to their topics, for the commands, the API and the demo."""
+
+import math
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+import msgspec
+import pyarrow as pa
+from aiokafka.errors import KafkaError, MessageSizeTooLargeError
+from rich.console import Console
+from rich.progress import track
+
+from nextclick.settings import Settings
+from streams.catalog_records import CatalogItem, checked_id
+from streams.errors import NextclickError
+from streams.events import EventBatch
+from streams.settings import KafkaSettings
+from streams.transport.kafka.cluster import Cluster
+from streams.transport.kafka.producer import Producer
+
+_BATCH_ROWS = 20_000
+_READ_AS_SECONDS = 10**11  # an epoch number below this
+
+
+class _Click(msgspec.Struct, omit_defaults=True, gc=False):
+    user_id: str
+    item_id: str = ""
+    event_type: str = ""
+    timestamp: int | datetime | None = None
+    event_id: str = ""
+    query: str = ""
+    value: float | None = None
+
+
+def click_messages(batch: EventBatch) -> list[bytes]:
+    columns = {name: batch[name].to_pylist() for name in _Click.__struct_fields__}
+    columns["value"] = [None if math.isnan(value) else value for value in columns["value"]]
+    columns["timestamp"] = [
+        datetime.fromtimestamp(ms / 1000, UTC) if 0 < ms < _READ_AS_SECONDS else ms
+        for ms in columns["timestamp"]
+    ]
+    return list(map(msgspec.json.Encoder().encode, map(_Click, *columns.values())))
+
+
+async def send_events(events: pa.Table, settings: KafkaSettings, *, progress: bool = False) -> None:
+    """Deliver the events to the first click topic, keyed by visitor so that each one's stay in order."""
+    topic, producer, sent = settings.clicks_topic[0], Producer(settings), 0
+    batches = events.to_batches(_BATCH_ROWS)
+    console = Console(stderr=True)
+    async with Cluster.connect(settings) as cluster:
+        try:
+            await cluster.ensure({topic: {}})
+            for batch in track(
+                batches, "Sending", console=console, disable=not (progress and console.is_terminal)
+            ):
+                await producer.send_keyed(topic, batch["user_id"], click_messages(batch))
+                sent += len(batch)
+        except (KafkaError, TimeoutError) as error:
+            raise NextclickError(f"{topic}: Kafka failed after {sent:,} events ({error!r})") from error
+        finally:
+            await producer.aclose()
+
+
+async def send_changes(
+    settings: Settings, producer: Producer, changes: Mapping[str, CatalogItem | None]
+) -> None:
+    """Deliver each item's record. None deletes: it sends an unavailable blank, as tombstones expire."""
+    try:
+        keys = pa.array(list(map(checked_id, changes)), pa.string())
+    except ValueError as error:
+        raise NextclickError(str(error)) from None
+    items = (item or CatalogItem(item_id, available=False) for item_id, item in changes.items())
+    try:
+        await producer.send_keyed(settings.catalog_topic, keys, list(map(msgspec.json.encode, items)))
+    except MessageSizeTooLargeError as error:
+        raise NextclickError(f"{error.args[0]}; shorten the item, or raise the topic's limit") from None
