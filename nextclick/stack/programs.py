@@ -6,9 +6,8 @@ import shutil
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
-
-import rattler
 
 from nextclick.stack.cache import cache_folder, fetch_once
 from streams.errors import NextclickError
@@ -24,6 +23,10 @@ class Program:
     package_version: str
     with_dependencies: bool = True
 
+    @property
+    def requirement(self) -> str:
+        return f"{self.command} {'.'.join(map(str, self.oldest))} or newer"
+
 
 JAVA = Program("java", r"(?m)^(?:openjdk|java) ([\d.]+)", (17,), "openjdk", "21")
 # Maven's one dependency is a JDK, and it runs on the one already found.
@@ -37,6 +40,11 @@ def find(program: Program, env: Mapping[str, str] | None = None) -> Path:
     if on_path and _version(program, on_path, env) >= program.oldest:
         return Path(on_path).absolute()
     name = f"{program.package}-{program.package_version}"
+    if not (cache_folder() / name).exists() and not find_spec("rattler"):
+        raise NextclickError(
+            f"{program.requirement} is not on PATH, and fetching it needs py-rattler; put it on PATH, "
+            "or install nextclick with its stack extra: pip install '.[stack]' in the checkout"
+        )
     prefix = fetch_once(
         name,
         f"{program.package} {program.package_version} from conda-forge",
@@ -52,6 +60,8 @@ def _version(program: Program, path: str, env: Mapping[str, str] | None) -> tupl
 
 
 async def _install(program: Program, draft: Path, prefix: Path) -> None:
+    import rattler  # of the `stack` extra, which only a machine that lacks a program needs
+
     downloads = cache_folder() / "conda"
     try:
         records = await rattler.solve(
@@ -69,8 +79,7 @@ async def _install(program: Program, draft: Path, prefix: Path) -> None:
         )
     except Exception as error:  # rattler's errors share no base class.
         cause = " ".join(str(error).split())
-        oldest = ".".join(map(str, program.oldest))
         raise NextclickError(
             f"conda-forge: cannot install {program.package} ({cause}); "
-            f"check the network, or put {program.command} {oldest} or newer on PATH"
+            f"check the network, or put {program.requirement} on PATH"
         ) from error

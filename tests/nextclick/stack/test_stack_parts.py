@@ -1,4 +1,5 @@
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -114,3 +115,13 @@ def test_silent_server_times_out_and_is_ended():
         with pytest.raises(NextclickError, match="gave no answer"):
             server.wait_until_ready(timeout_s=0.1)
     assert server.process.returncode == -9
+
+
+def test_only_a_program_that_must_be_fetched_needs_the_stack_extra(empty_cache, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rattler", None)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(NextclickError, match=r"^redis-server 6\.2 or newer is not on PATH.*\[stack\].*$"):
+        programs.find(programs.REDIS)
+
+    (cached := cache.cache_folder() / "redis-server-8").mkdir(parents=True)
+    assert programs.find(programs.REDIS) == cached / "bin/redis-server"
