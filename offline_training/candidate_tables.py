@@ -9,7 +9,8 @@ from inference.model.factors import Intent, intent_logit
 from inference.model.hmm import Hmm
 from inference.model.parameters import Candidates
 from inference.settings import MAX_TOP_K
-from offline_training.data.dataset import Dataset, Groups, group
+from offline_training.data.dataset import Dataset
+from offline_training.data.groups import Groups, group
 from offline_training.pool import Share, TrainingPool, owns
 from streams.jit.kernels import Flags, Floats, Ints, kernel
 from streams.jit.vectors import select_best

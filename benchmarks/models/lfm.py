@@ -1,6 +1,6 @@
 """The published latent factor model on MovieLens 1M, beside ALS and two nearest-neighbour baselines.
 
-The published recipe runs on the product's SGD step; it should score precision 25.9, recall 12.44,
+The published recipe should score precision 25.9, recall 12.44,
 coverage 26.5 and popularity 7.107. Times are CPU seconds on one thread, with compilation left out.
 """
 
@@ -16,10 +16,11 @@ from scipy.sparse import csr_array
 
 from benchmarks.models.top_ten import measure, split_of
 from benchmarks.support.data import log_path
-from offline_training.factorisation.taste import Ratings, descend, fit_taste
+from offline_training.factorisation.taste import Ratings, fit_taste
 from offline_training.pool import TrainingPool, training_pool
 from offline_training.settings import TrainingSettings
-from streams.jit.kernels import Floats, Ints, Longs, kernel
+from streams.jit.kernels import Floats, Ints, Longs, kernel, vector_kernel
+from streams.jit.vectors import dot
 
 FACTORS = 100
 EPOCHS = 50
@@ -93,6 +94,15 @@ def published_factors(train: csr_array, seed: int) -> tuple[Floats, Floats]:
     return users, items
 
 
+@vector_kernel
+def textbook_step(p: Floats, q: Floats, label: float, rate: float, l2: float) -> None:
+    """With e = label − p · q: p += rate · (e · q − l2 · p), and then q likewise from the new p."""
+    kept, step = np.float32(1 - rate * l2), np.float32(rate * (label - dot(p, q)))
+    for f in range(len(p)):
+        p[f] = kept * p[f] + step * q[f]
+        q[f] = kept * q[f] + step * p[f]
+
+
 @kernel
 def _train_user(
     users: Floats, items: Floats, user: int, own: Ints, draws: Ints, marks: Longs, rate: float
@@ -101,11 +111,11 @@ def _train_user(
     owner, drawer = marks[0], marks[1]
     for item in own:
         owner[item] = user
-        descend(users[user], items[item], 1.0, rate, L2, in_turn=True)
+        textbook_step(users[user], items[item], 1.0, rate, L2)
     due = NEGATIVES * len(own)
     for item in draws:
         if due and owner[item] != user:
             due -= 1
             if drawer[item] != user:
                 drawer[item] = user
-                descend(users[user], items[item], 0.0, rate, L2, in_turn=True)
+                textbook_step(users[user], items[item], 0.0, rate, L2)

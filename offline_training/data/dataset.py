@@ -5,21 +5,14 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import csr_array
 
 from inference.model.factors import CONTEXT_EVENTS
 from offline_training.data.compact import numbered
+from offline_training.data.sessions import Sessions, cut_sessions, moves_of
 from streams.errors import NextclickError
 from streams.jit.kernels import Bytes, Flags, Ints, Longs
 from streams.jit.strings import Texts, keys_of, texts_of
 from streams.settings import BehaviourSettings, milliseconds
-
-
-class Groups(NamedTuple):
-    """Group g holds `members[bounds[g]:bounds[g + 1]]`, in rising order."""
-
-    members: Ints
-    bounds: Longs
 
 
 class Dataset(NamedTuple):
@@ -36,36 +29,34 @@ class Dataset(NamedTuple):
     item_counts: Longs  # (items,)
 
 
-def group(labels: Ints, count: int) -> Groups:
-    """Group the places of `labels` by their value, in linear time. Negative labels are left out."""
-    places = np.flatnonzero(labels >= 0).astype(np.int32)
-    table = csr_array((np.ones(len(places), np.bool_), (labels[places], places)), (count, len(labels)))
-    return Groups(table.indices.astype(np.int32, copy=False), table.indptr.astype(np.int64))
-
-
 def dataset_of(log: pa.Table, max_items: int, behaviour: BehaviourSettings) -> Dataset:
     """Arrange a log that is in time order."""
     items, item_ids, item_counts = _number_items(log["item_id"], max_items)
     if not len(item_counts):
         raise NextclickError("the log has no event with an item, so nothing to learn; train on a longer one")
-    visitors, visitor_ids = numbered(log["user_id"])
-    rows, bounds = group(visitors, len(visitor_ids))
-    visitors, times = visitors[rows], log["timestamp"].to_numpy()[rows]
+    sessions = cut_sessions(log, milliseconds(behaviour.session_gap))
+    items = items[sessions.rows]
+    return Dataset(
+        items,
+        sessions.rows,
+        sessions.opens_session,
+        moves_of(sessions, items, -1),
+        _window_events(sessions, milliseconds(behaviour.window)),
+        sessions.visitor_bounds,
+        keys_of(texts_of(sessions.visitor_ids)),
+        item_ids,
+        item_counts,
+    )
 
-    def within(lag: int, span_ms: int) -> Flags:
-        """Whether the event `lag` places earlier is the same visitor's, and at most `span_ms` older."""
-        near = np.zeros(len(rows), np.bool_)
-        near[lag:] = (visitors[lag:] == visitors[:-lag]) & (times[lag:] - times[:-lag] <= span_ms)
-        return near
 
-    window_events = np.ones(len(rows), np.uint8)
+def _window_events(sessions: Sessions, window_ms: int) -> Bytes:
+    """Count the events in the sliding window that ends at each event, up to CONTEXT_EVENTS."""
+    sizes, times_ms = np.diff(sessions.visitor_bounds), sessions.times_ms
+    visitors = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    counts = np.ones(len(visitors), np.uint8)
     for lag in range(1, CONTEXT_EVENTS):
-        window_events += within(lag, milliseconds(behaviour.window) - 1)
-    opens_session = ~within(1, milliseconds(behaviour.session_gap))
-    items = items[rows]
-    moves = ~opens_session & (items >= 0) & (items != np.roll(items, 1))
-    keys = keys_of(texts_of(visitor_ids))
-    return Dataset(items, rows, opens_session, moves, window_events, bounds, keys, item_ids, item_counts)
+        counts[lag:] += (visitors[lag:] == visitors[:-lag]) & (times_ms[lag:] - times_ms[:-lag] < window_ms)
+    return counts
 
 
 def _number_items(column: pa.ChunkedArray, max_items: int) -> tuple[Ints, Texts, Longs]:

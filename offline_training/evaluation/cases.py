@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from inference.rank_metrics import is_move
 from offline_training.evaluation.timeline import NONE, Timeline
 from streams.jit.kernels import Flags, Ints
 
@@ -20,8 +21,7 @@ def cases_of(timeline: Timeline, split: int, end: int, most: int, seed: int) -> 
     """Find the cases that lie wholly in events `split` to `end`, and sample them if there are over `most`."""
     events = np.arange(split, end, dtype=np.int32)
     events = events[(timeline.following[events] != NONE) & (timeline.following[events] < end)]
-    targets = targets_of(timeline, events)
-    events = events[(targets != NONE) & (targets != timeline.items[events])]
+    events = events[is_move(timeline.items[events], targets_of(timeline, events), NONE)]
     sample = np.random.default_rng(seed).choice(events, min(most, len(events)), replace=False)
     return Cases(np.sort(sample), split, len(events))
 

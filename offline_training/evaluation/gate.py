@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from inference.model.parameters import Model, tensors_of
+from inference.rank_metrics import CUTOFF, reciprocal_ranks
 from inference.settings import RankingSettings
 from offline_training.data.compact import numbered
+from offline_training.data.sessions import next_items
 from offline_training.evaluation.metrics import bootstrap
-from offline_training.ranker.examples import next_items
 from offline_training.replay import Replay
 from streams.settings import BehaviourSettings, milliseconds
 
@@ -17,7 +18,7 @@ LEAST_LISTS = 30
 USUAL_HELD_OUT, MOST_HELD_OUT = 2_000, 30_000
 WARMING_EVENTS = 200_000
 MOST_LOSS = 0.1  # of the current MRR, however few the lists
-_OVERRIDES = {"top_k": 20, "only_listed": False}  # the gate scores MRR@20, and has no catalogue
+_OVERRIDES = {"top_k": CUTOFF, "only_listed": False}  # the gate has no catalogue to check items against
 
 
 class Verdict(NamedTuple):
@@ -31,7 +32,7 @@ def _first_after(log: pa.Table, time_ms: int) -> int:
 
 
 def _targets(log: pa.Table, behaviour: BehaviourSettings) -> np.ndarray:
-    return next_items(log, milliseconds(behaviour.session_gap)) if len(log) else np.empty(0, np.int64)
+    return next_items(log, milliseconds(behaviour.session_gap))
 
 
 def rows_to_train_on(log: pa.Table, current: Model, behaviour: BehaviourSettings) -> int:
@@ -56,8 +57,7 @@ def _reciprocal_ranks(
     replay.warm(log.slice(0, first).slice(max(0, first - WARMING_EVENTS)))
     for batch, views, lists in replay.run(log.slice(first)):
         rows = views.rows["row"] + done
-        hits = lists.keys == targets[rows, None]
-        found[rows] = hits.any(axis=1) / (hits.argmax(axis=1) + 1)
+        found[rows] = reciprocal_ranks(lists.keys, targets[rows])
         done += len(batch)
     return found
 
@@ -94,7 +94,7 @@ def judge(
         scores |= {f"{prefix}_hit_rate": float((ranks > 0).mean()), f"{prefix}_mrr": float(ranks.mean())}
     return Verdict(
         passed,
-        f"{'not' if passed else 'it is'} worse than {current.version}: MRR@20 {new.mean():.3f} against "
+        f"{'not' if passed else 'it is'} worse than {current.version}: MRR@{CUTOFF} {new.mean():.3f} against "
         f"{old.mean():.3f}, on {len(judged):,} lists from events that neither was trained on",
         scores,
     )

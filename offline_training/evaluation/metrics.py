@@ -2,19 +2,13 @@
 
 import numpy as np
 
+from inference.rank_metrics import reciprocal_ranks
 from offline_training.evaluation.cases import targets_of
 from offline_training.evaluation.timeline import NONE, Timeline, holds, item_counts
 from streams.jit.kernels import Doubles, Ints, Longs, kernel
 
-METRICS = ("hr", "mrr", "ndcg", "precision", "recall", "popularity")  # those that are a mean over lists
 RESAMPLES = 1000
 CONFIDENCE = 0.95
-
-
-def reciprocal_ranks(timeline: Timeline, events: Ints, lists: Ints) -> Doubles:
-    """Return 1 / the next item's place in each list, or 0 where it is missing."""
-    hits = lists == targets_of(timeline, events)[:, None]
-    return np.asarray(hits.any(axis=1) / (hits.argmax(axis=1) + 1))
 
 
 @kernel
@@ -33,7 +27,7 @@ def _match_rest(timeline: Timeline, events: Ints, lists: Ints, seen_by: Longs, o
 
 def measure(timeline: Timeline, events: Ints, split: int, lists: Ints) -> Doubles:
     """Return (cases, metrics): each list's HR, MRR, NDCG, precision, recall and popularity."""
-    reciprocal = reciprocal_ranks(timeline, events, lists)
+    reciprocal = reciprocal_ranks(lists, targets_of(timeline, events))
     hit = reciprocal > 0
     ndcg = hit / np.log2(1 + 1 / np.where(hit, reciprocal, 1))
     rest = np.zeros((len(events), 2))

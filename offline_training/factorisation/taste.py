@@ -12,7 +12,8 @@ from scipy.sparse import csr_array
 
 from inference.model.factors import Feedback, Taste, strength_of
 from offline_training.data.compact import numbered
-from offline_training.data.dataset import Dataset, Groups, group
+from offline_training.data.dataset import Dataset
+from offline_training.data.groups import Groups, group
 from offline_training.factorisation.als import alternate
 from offline_training.pool import Share, TrainingPool
 from offline_training.settings import TrainingSettings
@@ -178,16 +179,15 @@ def _projection(taste: Taste, ratings: Ratings) -> Floats:
 
 
 @vector_kernel
-def descend(p: Floats, q: Floats, label: float, rate: float, l2: float, in_turn: bool = False) -> float:
+def descend(p: Floats, q: Floats, label: float, rate: float, l2: float) -> float:
     """With e = label − p · q: p += rate · (e · q − l2 · p), and q likewise from the old p. Return e².
 
-    `in_turn` moves q from the new p, as textbook code does. That inflates q, and diverges at high rates.
+    Textbook code updates q from the new p. That inflates q, and diverges at high rates.
     """
     error = label - dot(p, q)
     kept, step = np.float32(1 - rate * l2), np.float32(rate * error)
     for f in range(len(p)):
-        moved = kept * p[f] + step * q[f]
-        p[f], q[f] = moved, kept * q[f] + step * (moved if in_turn else p[f])
+        p[f], q[f] = kept * p[f] + step * q[f], kept * q[f] + step * p[f]
     return error * error
 
 

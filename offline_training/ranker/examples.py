@@ -9,10 +9,9 @@ from inference.model.parameters import Model
 from inference.ranking.examples import Examples, new_examples
 from inference.ranking.ranker import Ranker
 from inference.settings import RankingSettings
-from offline_training.data.compact import numbered
+from offline_training.data.sessions import next_items
 from offline_training.replay import Replay
 from streams.jit.kernels import Flags, Longs
-from streams.jit.strings import NO_KEY, keys_of, texts_of
 from streams.settings import BehaviourSettings, milliseconds
 
 MOST_EXAMPLES = 40_000
@@ -31,18 +30,6 @@ def is_held_out(visitor_keys: Longs) -> Flags:
     """Whether the network is kept from each visitor's lists."""
     held_out: Flags = visitor_keys % HELD_OUT_ONE_IN == 0
     return held_out
-
-
-def next_items(log: pa.Table, gap_ms: int) -> Longs:
-    """Return for each row the key of the next item in its session, if that is another; or NO_KEY."""
-    (visitors, _), (numbers, item_ids) = numbered(log["user_id"]), numbered(log["item_id"])
-    order = np.argsort(visitors, kind="stable")
-    items = keys_of(texts_of(item_ids))[numbers[order]]
-    times_ms = log["timestamp"].to_numpy()[order]
-    moves = (np.diff(visitors[order]) == 0) & (np.diff(times_ms) <= gap_ms) & (np.diff(items) != 0)
-    targets = np.full(len(log), NO_KEY, np.int64)
-    targets[order[:-1][moves]] = items[1:][moves]
-    return targets
 
 
 def examples_of(

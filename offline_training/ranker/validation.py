@@ -3,11 +3,11 @@
 import numpy as np
 
 from inference.model.mlp import HIDDEN, Mlp, forward
+from inference.rank_metrics import CUTOFF, reciprocal_rank
 from inference.ranking.examples import Examples
 from inference.shortlist.places import PLACES
 from offline_training.ranker.examples import Traced
 
-CUTOFF = 20
 LEAST_LISTS = 50  # with fewer, a hit rate says nothing
 
 
@@ -17,10 +17,10 @@ def scores_of(network: Mlp, traced: Traced) -> dict[str, float]:
     if lists < LEAST_LISTS:
         return {}
     ranks = [_rank(network, traced.examples, number) for number in traced.held_out]
-    reciprocals = [1 / rank for rank in ranks if rank <= CUTOFF]
+    reciprocals = [reciprocal_rank(rank, CUTOFF) for rank in ranks]
     return {
         "validation_lists": lists,
-        "validation_hit_rate": len(reciprocals) / lists,
+        "validation_hit_rate": sum(value > 0 for value in reciprocals) / lists,
         "validation_mrr": sum(reciprocals) / lists,
     }
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offline_training.data.dataset import Groups, group
+from offline_training.data.groups import Groups, group
 from offline_training.evaluation.baselines.counting import HOUR_MS, blank_lists
 from offline_training.evaluation.cases import Cases, first_touches
 from offline_training.evaluation.timeline import NONE, Timeline, recent_items

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
+from inference.rank_metrics import reciprocal_ranks
 from offline_training.evaluation.baselines.counting import finish, popularity, recently_viewed, trending
 from offline_training.evaluation.baselines.neighbours import (
     basket_knn,
@@ -11,8 +12,7 @@ from offline_training.evaluation.baselines.neighbours import (
     item_knn,
     sequential_rules,
 )
-from offline_training.evaluation.cases import Cases, cases_of
-from offline_training.evaluation.metrics import reciprocal_ranks
+from offline_training.evaluation.cases import Cases, cases_of, targets_of
 from offline_training.evaluation.timeline import Timeline
 from streams.jit.kernels import Ints
 
@@ -60,7 +60,7 @@ def baseline_entries(timeline: Timeline, cases: Cases, cutoff: int, seed: int) -
 
         def score(**settings: float) -> float:
             lists = finish(timeline, trial, method(trial, size, **settings), trial_spare)
-            return float(reciprocal_ranks(timeline, trial.events, lists).sum())
+            return float(reciprocal_ranks(lists, targets_of(timeline, trial.events)).sum())
 
         best = search(score, choices)
         return Entry(name, live, best, finish(timeline, cases, method(cases, size, **best), spare))

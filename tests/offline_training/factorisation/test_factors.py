@@ -35,13 +35,12 @@ def test_intent_gradients_equal_their_numpy_twin():
     assert_allclose(found.by_negative, by_negative, atol=1e-4)
 
 
-@pytest.mark.parametrize("in_turn", [False, True])
-def test_a_taste_step_equals_its_numpy_twin(in_turn):
+def test_a_taste_step_equals_its_numpy_twin():
     p, q = np.random.default_rng(0).standard_normal((2, 37), np.float32)
     error = 1 - p @ q
     moved = p + 0.05 * (error * q - 0.1 * p)
-    expected = [moved, q + 0.05 * (error * (moved if in_turn else p) - 0.1 * q)]
-    assert descend(p, q, np.float32(1), 0.05, 0.1, in_turn) == pytest.approx(error**2, rel=1e-4)
+    expected = [moved, q + 0.05 * (error * p - 0.1 * q)]
+    assert descend(p, q, np.float32(1), 0.05, 0.1) == pytest.approx(error**2, rel=1e-4)
     assert_allclose([p, q], expected, atol=1e-5)
 
 

@@ -6,13 +6,13 @@ from inference.ranking.examples import new_examples
 from inference.ranking.ranker import Ranker
 from inference.settings import RankingSettings
 from inference.sources import SCORED_SOURCES
-from offline_training.ranker.examples import examples_of, is_held_out, next_items
+from offline_training.data.sessions import next_items
+from offline_training.ranker.examples import examples_of, is_held_out
 from offline_training.ranker.fit import add_gradients
 from offline_training.ranker.validation import scores_of
 from offline_training.replay import Replay
 from offline_training.settings import TrainingSettings
 from offline_training.train import ablations
-from streams.jit.strings import keys_of, texts_of
 from streams.settings import BehaviourSettings
 from tests.support.generated import log_of, read, shop_log, trained, views_of
 
@@ -28,14 +28,6 @@ def carts_log(visitors, seed):
         rows.append((f"{seed}-{visitor}", items[carted], "view"))
     users, items, types = zip(*rows, strict=True)
     return log_of(users, items, types=types)
-
-
-def test_the_next_item_is_another_one_of_the_same_session():
-    # minute  0  1  2  3 ........ 40
-    # ann     a     a  b          c
-    # bob        a
-    log = log_of(["ann", "bob", "ann", "ann", "ann"], "aaabc", minutes=[0, 1, 2, 3, 40])
-    assert next_items(log, 30 * 60_000).tolist() == keys_of(texts_of(["", "", "b", "", ""])).tolist()
 
 
 def test_the_fit_finds_a_planted_habit_that_the_fixed_weights_miss():
