@@ -22,7 +22,7 @@ producer = Producer({"bootstrap.servers": KAFKA, "enable.idempotence": True, "me
 visitors = int(sys.argv[1]) if len(sys.argv) > 1 else 300
 for _ in range(visitors):
     user_id, first = f"visitor-{uuid.uuid4().hex[:8]}", random.randrange(50)
-    for item in range(first, first + 5):  # five neighbours on a shelf
+    for item in range(first, first + 5):  # five related items, with consecutive ids
         click = {
             "user_id": user_id,
             "item_id": f"sku-{item}",
