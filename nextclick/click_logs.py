@@ -10,7 +10,7 @@ from streams.clicks.settings import ClickSettings
 
 
 def read_events(paths: Sequence[str], settings: ClickSettings) -> pa.Table:
-    """Return the logs' clicks in time order, and say on stderr what was left out."""
+    """Return the logs' clicks in time order, and report on stderr which rows were left out."""
     log = read_log(paths, settings)
     for line in log.report():
         print(line, file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Log lines on stderr, as text or as JSON. Nothing heavy is imported here."""
+"""Logging to stderr, as text or JSON. `--help` loads this module, so import nothing heavy."""
 
 import json
 import logging
@@ -38,7 +38,7 @@ def start_logging(settings: LogSettings) -> None:
 
 
 def report_end(settings: LogSettings | None, cause: str) -> None:
-    """Say why a command has failed."""
+    """Report why a command failed, in the chosen log format."""
     if settings and settings.log_format == "json":
         logging.getLogger("nextclick").error("%s", cause)
     else:

@@ -1,4 +1,4 @@
-"""All settings in one namespace: flags over NEXTCLICK_* variables over nextclick.toml over defaults."""
+"""All settings in one class. Precedence: flags, NEXTCLICK_* variables, nextclick.toml, defaults."""
 
 import tomllib
 from collections.abc import Mapping
@@ -65,7 +65,7 @@ def load_settings(flags: Mapping[str, Any]) -> Settings:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise NextclickError(f"{SETTINGS_FILE}: {error}") from None
     except ValidationError as invalid:
-        # Not the value, which pydantic would quote: it may hold a password.
+        # Leave out the value, which pydantic would quote: it may hold a password.
         first = invalid.errors()[0]
         if first["type"] == "extra_forbidden":
             raise NextclickError(f"{SETTINGS_FILE}: there is no setting {first['loc'][0]}") from None

@@ -1,1 +1,4 @@
-"""The HTTP API. Nothing is imported here: `--help` loads the settings in this package."""
+"""The HTTP API: routes, authorisation, parsing, and the backend that ranks requests in batches.
+
+Of `nextclick`'s folders, it may import `runtime`, `erasure` and `monitoring`.
+"""

@@ -1,4 +1,4 @@
-"""Who may call a route: the holder of a token or, where none is set, a program on this machine."""
+"""Authorising requests: by bearer token or, if no token is set, by their coming from this machine."""
 
 import re
 from enum import Enum, auto
@@ -44,7 +44,7 @@ def _names_loopback(host_header: str) -> bool:
 
 
 def _refuse_other_sites(request: web.Request) -> None:
-    """Keep out the pages of other sites, which reach loopback through a browser on this machine."""
+    """Refuse requests from other sites' pages, which can reach loopback through a local browser."""
     headers = request.headers
     host = headers.get("Host", "localhost")
     if not _names_loopback(host):  # a site can point its own name at 127.0.0.1
@@ -55,7 +55,7 @@ def _refuse_other_sites(request: web.Request) -> None:
 
 
 def _refuse_proxies(request: web.Request, needed: Access) -> None:
-    """Keep out callers from other machines, who reach loopback through a proxy on this one."""
+    """Refuse requests from other machines that reach loopback through a local proxy."""
     sign = next(filter(_PROXY_HEADER.search, request.headers), None)
     # By default nginx adds no header, but speaks HTTP/1.0. So do load testers, which may read lists.
     if not sign and request.version == HttpVersion10 and needed is not Access.READ:

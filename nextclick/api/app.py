@@ -1,4 +1,4 @@
-"""The web application: the routes behind their gate, the probes, and every fault turned into JSON."""
+"""The aiohttp application: authorised routes, probes, and a middleware that turns errors into JSON."""
 
 import logging
 from time import perf_counter
@@ -21,7 +21,8 @@ from streams.errors import NextclickError
 log = logging.getLogger("nextclick")
 
 
-def _refusal(request: web.Request, error: Exception) -> RequestError:
+def _http_error(request: web.Request, error: Exception) -> RequestError:
+    """Map an exception to its HTTP error. An unexpected one is logged, and becomes a 500."""
     match error:
         case RequestError():
             return error
@@ -51,16 +52,16 @@ def _answering(metrics: RequestMetrics) -> Middleware:
         except web.HTTPRedirection:
             raise
         except Exception as error:
-            response = _refusal(request, error).response()
+            response = _http_error(request, error).response()
         metrics.record(request.match_info.route.resource, response.status, perf_counter() - started)
         return response
 
     return answer_and_count
 
 
-def _route_handler(route: Route, backend: Backend, gate: Authoriser) -> Handler:
+def _route_handler(route: Route, backend: Backend, authoriser: Authoriser) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        gate.admit(request, route.access)
+        authoriser.admit(request, route.access)
         return answer(await route.handle(backend, request, read_query(request, route.query)), route.status)
 
     return handle
@@ -70,7 +71,7 @@ def _always_passes() -> None:
     """Lists need neither Kafka nor Redis, and a probe that checked them would fail every replica at once."""
 
 
-def make_app(backend: Backend, settings: Settings, gate: Authoriser) -> web.Application:
+def make_app(backend: Backend, settings: Settings, authoriser: Authoriser) -> web.Application:
     metrics = RequestMetrics(lambda: backend.degraded_lists, backend.behind)
     document = openapi_document(ROUTES)
 
@@ -79,8 +80,8 @@ def make_app(backend: Backend, settings: Settings, gate: Authoriser) -> web.Appl
 
     app = web.Application(middlewares=[_answering(metrics)], client_max_size=settings.max_body_bytes)
     for route in ROUTES:
-        app.router.add_route(route.method, route.path, _route_handler(route, backend, gate))
+        app.router.add_route(route.method, route.path, _route_handler(route, backend, authoriser))
     probes = probe_handlers(_always_passes, _always_passes, backend.metrics, metrics)
     for path, handler in (probes | {"/openapi.json": openapi}).items():
-        app.router.add_get(path, gate.guard(handler, Access.OPEN))
+        app.router.add_get(path, authoriser.guard(handler, Access.OPEN))
     return app

@@ -1,4 +1,4 @@
-"""What an API server does, apart from HTTP. It keeps no visitor, so any number of copies can run."""
+"""The operations behind the API's routes. No visitor is kept in memory, so replicas are independent."""
 
 import asyncio
 import logging
@@ -30,39 +30,40 @@ __all__ = ["Backend", "UnavailableError", "open_backend"]
 
 log = logging.getLogger("nextclick")
 
-_MOST_AT_ONCE = 256
-_LIST_PATIENCE_S, _ADMIN_PATIENCE_S = 0.25, 2.0  # for Redis
-_KAFKA_PATIENCE_S = 10
-_FAULT_COUNTS_FOR_S = 5
+_MAX_BATCH = 256
+_LIST_TIMEOUT_S, _ADMIN_TIMEOUT_S = 0.25, 2.0  # for Redis
+_KAFKA_TIMEOUT_S = 10
+_BEHIND_FOR_S = 5
 
 
 class Backend:
-    def __init__(self, settings: Settings, parts: Components) -> None:
-        self.cluster = parts.cluster
-        self.metrics = ServingMetrics(parts, lambda: None)  # it answers through any outage
+    def __init__(self, settings: Settings, components: Components) -> None:
+        self.cluster = components.cluster
+        self.metrics = ServingMetrics(components, lambda: None)  # always ready: it serves through any outage
         self.degraded_lists = 0
         self._settings = settings
-        self._parts = parts
-        self._catalog, self._erasures = parts.shared.catalog, parts.shared.erasures
-        # Apart, so that a slow answer to the console cannot trip the circuit breaker of customers' lists.
-        self._readings = StateReader(settings, parts.events.partitions, _LIST_PATIENCE_S)
-        self._admin_readings = StateReader(settings, parts.events.partitions, _ADMIN_PATIENCE_S)
+        self._components = components
+        self._catalog, self._erasures = components.shared.catalog, components.shared.erasures
+        # Two readers, so that a slow console query cannot trip the circuit breaker for lists.
+        self._reader = StateReader(settings, components.events.partitions, _LIST_TIMEOUT_S)
+        self._admin_reader = StateReader(settings, components.events.partitions, _ADMIN_TIMEOUT_S)
         self._waiting: list[tuple[ListRequest, asyncio.Future[bytes]]] = []
         self._answering: asyncio.Task[None] | None = None
-        self._fault, self._fault_at = "", -float(_FAULT_COUNTS_FOR_S)
+        self._error, self._error_at = "", -float(_BEHIND_FOR_S)
 
     async def report(self, error: Exception) -> None:
+        """Record an error of a background follower, and pause before it retries."""
         if not self.behind():
             log.error("%s; the catalogue, erasures and signals may be behind", describe_error(error))
-        self._fault, self._fault_at = describe_error(error), time.monotonic()
+        self._error, self._error_at = describe_error(error), time.monotonic()
         await asyncio.sleep(0.5)
 
     def behind(self) -> str | None:
         """Return why the catalogue, erasures and signals may be stale, if they may."""
-        return self._fault if time.monotonic() - self._fault_at < _FAULT_COUNTS_FOR_S else None
+        return self._error if time.monotonic() - self._error_at < _BEHIND_FOR_S else None
 
     async def recommend(self, request: ListRequest) -> bytes:
-        """Return a list's JSON. Asks that come while others are being answered are answered together."""
+        """Return a list as JSON. Requests that arrive while a batch is being ranked form the next batch."""
         self._waiting.append((request, answer := asyncio.get_running_loop().create_future()))
         if self._answering is None or self._answering.done():
             self._answering = asyncio.create_task(self._answer_waiting())
@@ -70,10 +71,10 @@ class Backend:
         return document
 
     async def _answer_waiting(self) -> None:
-        while waiting := self._waiting[:_MOST_AT_ONCE]:
-            del self._waiting[:_MOST_AT_ONCE]
+        while waiting := self._waiting[:_MAX_BATCH]:
+            del self._waiting[:_MAX_BATCH]
             try:
-                documents = await self._parts.feed.thread.call(
+                documents = await self._components.feed.thread.call(
                     self._answer, [request for request, _ in waiting]
                 )
                 for (_, answer), document in zip(waiting, documents, strict=True):
@@ -86,75 +87,76 @@ class Backend:
     def _answer(self, requests: Sequence[ListRequest]) -> list[bytes]:
         users, size, degraded = [request.user_id for request in requests], len(requests), False
         try:
-            states, clocks_ms = self._readings.visitors(users)
+            states, clocks_ms = self._reader.visitors(users)
         except UnavailableError:
             states, clocks_ms, degraded = [b""] * size, [0] * size, True
             self.degraded_lists += size
         columns = {"item_id": [request.item_id for request in requests], "event_type": ["view"] * size}
         batch = make_batch(size, user_id=users, timestamp=clocks_ms, record=np.full(size, -1), **columns)
-        views = self._readings.behaviour.look(batch, states, self._erasures.cutoffs_of(batch["user_id"]))
-        return self._parts.current.recommender.respond(batch, views, requests, degraded)
+        views = self._reader.behaviour.look(batch, states, self._erasures.cutoffs_of(batch["user_id"]))
+        return self._components.current.recommender.respond(batch, views, requests, degraded)
 
     def warm_up(self) -> None:
         self._answer([ListRequest()])
-        features(self._readings.behaviour.view("", b""))
+        features(self._reader.behaviour.view("", b""))
 
     async def features(self, user_id: str) -> dict[str, Any] | None:
-        (state,), (clock_ms,) = await asyncio.to_thread(self._admin_readings.visitors, [user_id])
-        views = self._admin_readings.behaviour.view(
+        (state,), (clock_ms,) = await asyncio.to_thread(self._admin_reader.visitors, [user_id])
+        views = self._admin_reader.behaviour.view(
             user_id, state, clock_ms, self._erasures.cutoffs_of(pa.array([user_id]))[0]
         )
         return {"user_id": user_id, **features(views)} if views.rows["end"][0] else None
 
     async def _write(self, sending: Awaitable[Any]) -> Any:
+        """Await a write to Kafka, and raise `UnavailableError` on a timeout or a transient error."""
         try:
-            return await asyncio.wait_for(sending, _KAFKA_PATIENCE_S)
+            return await asyncio.wait_for(sending, _KAFKA_TIMEOUT_S)
         except MessageSizeTooLargeError:  # sending it again would not help
             raise
         except TRANSIENT_ERRORS as error:
             raise UnavailableError(describe_error(error)) from error
 
     async def post_events(self, values: Sequence[bytes]) -> None:
-        """Deliver the records to the first click topic, unless one of them would be rejected."""
+        """Send the records to the first click topic. If any would be rejected, raise and send none."""
         now_ms = time.time_ns() // 1_000_000
-        batch = self._parts.decoder.decode(values, [now_ms] * len(values), now_ms)
+        batch = self._components.decoder.decode(values, [now_ms] * len(values), now_ms)
         for row in batch.filter(batch["kind"].to_numpy() == Kind.REJECTED).slice(0, 1).to_pylist():
             raise NextclickError(f"event {row['record']}: {row['event_type']}: {row['query']}")
         keys = batch["user_id"].filter(batch["index"].to_numpy() == 0)
-        await self._write(self._parts.producer.send_keyed(self._settings.clicks_topic[0], keys, values))
+        await self._write(self._components.producer.send_keyed(self._settings.clicks_topic[0], keys, values))
 
     async def change_catalog(self, changes: Mapping[str, CatalogItem | None]) -> None:
-        await self._write(send_changes(self._settings, self._parts.producer, changes))
+        await self._write(send_changes(self._settings, self._components.producer, changes))
 
     async def forget(self, user_id: str) -> None:
         recording = record_erasure(
-            self._settings, self.cluster, self._parts.producer, self._parts.events, user_id
+            self._settings, self.cluster, self._components.producer, self._components.events, user_id
         )
         self._erasures.read([await self._write(recording)])
         with suppress(UnavailableError):  # then a worker removes it
-            await asyncio.to_thread(self._admin_readings.delete, user_id)
+            await asyncio.to_thread(self._admin_reader.delete, user_id)
 
     async def totals(self) -> Totals:
-        return await asyncio.to_thread(self._admin_readings.totals)
+        return await asyncio.to_thread(self._admin_reader.totals)
 
     @property
     def model(self) -> Model | None:
-        return self._parts.current.recommender.model
+        return self._components.current.recommender.model
 
     def item(self, item_id: str) -> CatalogItem | None:
-        return self._parts.feed.thread.call_and_wait(self._catalog.item, item_id)
+        return self._components.feed.thread.call_and_wait(self._catalog.item, item_id)
 
     def browse(self, count: int) -> list[CatalogItem]:
-        return self._parts.feed.thread.call_and_wait(self._catalog.browse, count)
+        return self._components.feed.thread.call_and_wait(self._catalog.browse, count)
 
     def interests(self) -> list[dict[str, Any]]:
-        return self._parts.feed.thread.call_and_wait(self._parts.current.recommender.names.all)
+        return self._components.feed.thread.call_and_wait(self._components.current.recommender.names.all)
 
 
 @asynccontextmanager
 async def open_backend(settings: Settings) -> AsyncIterator[Backend]:
-    async with open_components(settings) as parts:
-        backend = Backend(settings, parts)
+    async with open_components(settings) as components:
+        backend = Backend(settings, components)
         backend.warm_up()
-        async with parts.following(backend.report):
+        async with components.following(backend.report):
             yield backend

@@ -1,4 +1,4 @@
-"""A server's figures, for Prometheus."""
+"""Prometheus metrics of the HTTP API."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -34,6 +34,6 @@ class RequestMetrics(Collector):
         )
 
     def record(self, resource: AbstractResource | None, status: int, seconds: float) -> None:
-        route = "other" if resource is None else resource.canonical  # a caller's own paths have no bound
+        route = "other" if resource is None else resource.canonical  # raw paths would be unbounded labels
         self._requests(route, status).inc()
         self._seconds(route).observe(seconds)

@@ -1,4 +1,4 @@
-"""The OpenAPI 3.1 document, generated from the routes and their shapes."""
+"""The OpenAPI 3.1 document, generated from the route table and its schemas."""
 
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -52,8 +52,8 @@ class _Writer:
         return {"description": description, "content": self.content(shape)}
 
     def operation(self, route: Route) -> Json:
-        refusals = sorted({400, 401, 403, 503, *route.refuses, *((408, 413, 415) if route.takes else ())})
-        responses = {route.status: self.response(route.gives.__doc__, route.gives)}
+        refusals = sorted({400, 401, 403, 503, *route.errors, *((408, 413, 415) if route.body else ())})
+        responses = {route.status: self.response(route.response.__doc__, route.response)}
         responses |= {status: self.response(_REFUSALS[status], Problem) for status in refusals}
         tokens = dict.fromkeys([_TOKENS[route.access], _TOKENS[Access.ADMIN]])
         operation: Json = {
@@ -63,8 +63,8 @@ class _Writer:
             "parameters": _parameters(route.query),
             "responses": responses,
         }
-        if route.takes:
-            operation["requestBody"] = {"required": True, "content": self.content(*one_or_many(route.takes))}
+        if route.body:
+            operation["requestBody"] = {"required": True, "content": self.content(*one_or_many(route.body))}
         return operation
 
     def probes(self) -> Json:

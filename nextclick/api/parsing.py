@@ -29,7 +29,7 @@ def _repeatable(shape: type[Query]) -> dict[str, bool]:
 
 
 def _pairs(request: web.Request) -> list[tuple[str, str]]:
-    # Not `request.query`, which mends bad UTF-8, and so would read two ids as one.
+    # `request.query` replaces invalid UTF-8, so it could read two different ids as the same.
     text = request.rel_url.raw_query_string
     try:
         text.encode()
@@ -61,7 +61,7 @@ def read_query(request: web.Request, shape: type[Q]) -> Q:
 
 
 def _decompressed(body: bytes, encoding: str, limit: int) -> bytes:
-    """Undo a Content-Encoding, and stop after `limit` bytes."""
+    """Decompress a body by its Content-Encoding, and stop after `limit` bytes."""
     if encoding in ("", "identity"):
         return body
     if encoding == "gzip":
@@ -89,7 +89,7 @@ async def _read_body(request: web.Request) -> bytes:
 
 
 def one_or_many(shape: Any) -> tuple[Any, Any]:
-    """Return the two types that a body of `shape` may have."""
+    """Return the two types that a body may have: one `shape`, or an array of them."""
     return shape, Annotated[list[shape], msgspec.Meta(max_length=MAX_ENTRIES)]
 
 

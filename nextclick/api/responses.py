@@ -1,4 +1,4 @@
-"""Responses, and the one shape that every refusal takes."""
+"""JSON responses, and the body that every error has."""
 
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -28,6 +28,6 @@ class RequestError(Exception):
 
 
 def answer(content: object, status: int = 200) -> web.Response:
-    """Answer with JSON. Bytes are JSON already."""
+    """Return a JSON response. Bytes are taken to be encoded JSON."""
     body = content if isinstance(content, bytes) else msgspec.json.encode(content)
     return web.Response(body=body, status=status, headers=JSON_HEADERS)

@@ -1,4 +1,4 @@
-"""What the routes take and give. Queries are checked against these, and the OpenAPI document shows all."""
+"""Schemas of queries, bodies and responses. They validate queries, and make up the OpenAPI document."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""Listening, until told to stop."""
+"""Starting the HTTP API on a port."""
 
 import logging
 from collections.abc import AsyncIterator, Callable
@@ -22,20 +22,20 @@ _DRAIN_S = 2.0
 AddRoutes = Callable[[web.Application, Backend, Settings, Callable[[Handler], Handler]], None]
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp logs a malformed request with the line at fault, which may hold a token or a visitor's id."""
-    fault = record.exc_info[1] if record.exc_info else None
-    return not isinstance(fault, HttpProcessingError | web.RequestPayloadError)
+def _is_server_error(record: logging.LogRecord) -> bool:
+    """Filter out aiohttp's logs of malformed requests: they quote lines that may hold a token or an id."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, HttpProcessingError | web.RequestPayloadError)
 
 
 @asynccontextmanager
 async def serving(settings: Settings, add_routes: AddRoutes) -> AsyncIterator[str]:
-    """Open the storefront and answer HTTP on this event loop. Yields the server's URL."""
-    gate, port = Authoriser(settings.host, settings), settings.port or DEFAULT_PORT
-    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
+    """Open the backend and serve HTTP on this event loop. Yields the server's URL."""
+    authoriser, port = Authoriser(settings.host, settings), settings.port or DEFAULT_PORT
+    logging.getLogger("aiohttp.server").addFilter(_is_server_error)
     async with open_backend(settings) as backend:
-        app = make_app(backend, settings, gate)
-        add_routes(app, backend, settings, gate.guard)
+        app = make_app(backend, settings, authoriser)
+        add_routes(app, backend, settings, authoriser.guard)
         async with listening(
             app, settings.host, port, shutdown_timeout=_DRAIN_S, max_line_size=_MAX_URL_BYTES
         ) as url:

@@ -1,4 +1,4 @@
-"""`nextclick archive`: follow the events topic, and write it out."""
+"""The service that consumes the events topic and writes it to the archive."""
 
 import asyncio
 import logging
@@ -11,9 +11,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from nextclick.archive.files import Archive, Stream
 from nextclick.archive.former_names import former_archives
-from nextclick.archive.tail import PartitionWriter
-from nextclick.archive.upkeep import Maintenance
-from nextclick.erasure.follower import Ledger, passing_cause
+from nextclick.archive.maintenance import Maintenance
+from nextclick.archive.partition_writer import PartitionWriter
+from nextclick.erasure.follower import Ledger, transient_cause
 from nextclick.settings import Settings
 from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
@@ -26,7 +26,7 @@ from streams.transport.kafka.peek import topic_names
 
 log = logging.getLogger("nextclick")
 
-_MOST_WAITING_BYTES = 128 * 2**20
+_MAX_BUFFERED_BYTES = 128 * 2**20
 _RETRY_S = 2.0
 _LEADER_LAG_S = 30
 
@@ -37,23 +37,25 @@ class Archiver:
         self._settings = settings
         self._archive = Archive(settings.archive, settings.name)
         self._erasures = Erasures()
-        self._upkeep = Maintenance(self._archive, settings.archive_retention, self._erasures, self._beat)
+        self._maintenance = Maintenance(
+            self._archive, settings.archive_retention, self._erasures, self._heartbeat
+        )
         self._clicks = Counter("nextclick_archived_events", "Clicks archived", registry=self.registry)
         self._lag = Gauge(
             "nextclick_archive_lag_records",
             "Records of the events topic not archived",
             registry=self.registry,
         )
-        self._trouble = ""  # stands until a write succeeds, however well reading goes
+        self._error = ""  # cleared only by a successful write, not by a fetch
 
-    def _beat(self, silence_s: float = 0) -> None:
-        if not self._trouble:
+    def _heartbeat(self, silence_s: float = 0) -> None:
+        if not self._error:
             self.progress.advanced(0, silence_s, False)
 
     def _held_up(self, cause: str) -> None:
-        if cause != self._trouble:
+        if cause != self._error:
             log.warning("%s; trying again", cause)
-        self._trouble = cause
+        self._error = cause
         self.progress.held_up(cause)
 
     async def run(self) -> None:
@@ -70,7 +72,7 @@ class Archiver:
                 except (StorageError, *TRANSIENT_ERRORS) as error:
                     self._held_up(describe_error(error))
                 except NextclickError as error:
-                    if not (cause := passing_cause(error)):
+                    if not (cause := transient_cause(error)):
                         raise
                     self._held_up(describe_error(cause))
                 await asyncio.sleep(_RETRY_S)
@@ -78,21 +80,22 @@ class Archiver:
     async def _resume(
         self, consumer: AIOKafkaConsumer, topic: Topic
     ) -> dict[TopicPartition, PartitionWriter]:
+        """Return a writer for each partition, and seek the consumer to where its files end."""
         partitions, topic_id = sorted(consumer.assignment()), topic.id[:12]
-        parts = [p for p in await asyncio.to_thread(self._archive.parts) if p.stream.topic_id == topic_id]
+        files = [p for p in await asyncio.to_thread(self._archive.files) if p.stream.topic_id == topic_id]
         firsts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
-        newest = {part.stream.partition: part.end for part in sorted(parts, key=lambda p: (p.stream, p.end))}
-        with suppress(TimeoutError):  # a new leader's end lags for a moment, which is no loss
+        newest = {file.stream.partition: file.end for file in sorted(files, key=lambda p: (p.stream, p.end))}
+        with suppress(TimeoutError):  # a new leader's end offset lags briefly; that is no data loss
             async with asyncio.timeout(_LEADER_LAG_S):
                 while any(newest.get(p.partition, 0) > ends[p] for p in partitions):
                     await asyncio.sleep(_RETRY_S)
                     ends = await consumer.end_offsets(partitions)
-        tails = {}
+        writers = {}
         for p in partitions:
             stream, held = Stream(topic_id, 0, p.partition), range(firsts[p], ends[p])
-            tails[p] = await asyncio.to_thread(PartitionWriter, self._archive, stream, parts, held)
-            consumer.seek(p, tails[p].written)
-        return tails
+            writers[p] = await asyncio.to_thread(PartitionWriter, self._archive, stream, files, held)
+            consumer.seek(p, writers[p].written)
+        return writers
 
     async def _open_ledger(self, cluster: Cluster) -> Ledger:
         """Claim the archive, find the folders of former names, and read all erasures."""
@@ -100,41 +103,47 @@ class Archiver:
         await asyncio.to_thread(self._archive.ownership.claim, identity)
         topics = await topic_names(settings)
         try:
-            self._upkeep.former = await asyncio.to_thread(former_archives, settings, self._archive, topics)
+            self._maintenance.former = await asyncio.to_thread(
+                former_archives, settings, self._archive, topics
+            )
         except StorageError as error:  # the right to list may end at this name's folder
             log.warning("%s; the folders of former names, if any, are not swept", error)
-        for archive in self._upkeep.former:
+        for archive in self._maintenance.former:
             self._erasures.merge(await asyncio.to_thread(archive.erasure_copy(None).read))
         ledger = Ledger(settings, cluster, self._erasures, [self._archive.erasure_copy(identity)])
         await ledger.load()
         return ledger
 
     async def _follow(self, cluster: Cluster, topic: Topic) -> None:
-        """Archive a topic until it is replaced."""
+        """Archive the topic until it is re-created or gains partitions."""
         events, every_s = self._settings.events, self._settings.archive_every.total_seconds()
         ledger = await self._open_ledger(cluster)
         options = {"auto_offset_reset": "none", "fetch_min_bytes": 2**20, "fetch_max_wait_ms": 500}
         consumer = AIOKafkaConsumer(**client_options(self._settings), **options)
         async with consuming(consumer, [TopicPartition(events, n) for n in range(topic.partitions)]):
-            tails, due_at = await self._resume(consumer, topic), 0.0
+            writers, due_at = await self._resume(consumer, topic), 0.0
             log.info("archiving %s to %s", events, self._settings.archive)
             while True:
                 for partition, records in (await consumer.getmany(timeout_ms=1000)).items():
-                    await asyncio.to_thread(tails[partition].add, records, self._erasures)
-                self._lag.set(sum(max(0, (consumer.highwater(p) or 0) - t.written) for p, t in tails.items()))
+                    await asyncio.to_thread(writers[partition].add, records, self._erasures)
+                self._lag.set(
+                    sum(max(0, (consumer.highwater(p) or 0) - t.written) for p, t in writers.items())
+                )
                 due = time.monotonic() >= due_at
-                if due or sum(tail.waiting_bytes for tail in tails.values()) > _MOST_WAITING_BYTES:
+                if due or sum(writer.buffered_bytes for writer in writers.values()) > _MAX_BUFFERED_BYTES:
                     if (await cluster.describe([events])).get(events) != topic:
                         return
                     await ledger.catch_up()
                     await ledger.sync()
-                    await asyncio.to_thread(self._flush, tails, due)
+                    await asyncio.to_thread(self._flush, writers, due)
                     due_at = time.monotonic() + every_s if due else due_at
-                self._beat(time.time() - min(consumer.last_poll_timestamp(p) or 0 for p in tails) / 1000)
+                self._heartbeat(
+                    time.time() - min(consumer.last_poll_timestamp(p) or 0 for p in writers) / 1000
+                )
 
-    def _flush(self, tails: Mapping[TopicPartition, PartitionWriter], tidy: bool) -> None:
-        for tail in tails.values():
-            self._clicks.inc(tail.flush(self._erasures, self._upkeep.oldest_day()))
-        self._trouble = ""
-        if tidy:
-            self._upkeep.run()
+    def _flush(self, writers: Mapping[TopicPartition, PartitionWriter], maintain: bool) -> None:
+        for writer in writers.values():
+            self._clicks.inc(writer.flush(self._erasures, self._maintenance.oldest_day()))
+        self._error = ""
+        if maintain:
+            self._maintenance.run()

@@ -11,17 +11,18 @@ from streams.storage.ownership import Identity
 
 
 def _writer_of(archive: Archive, prefix: str) -> Identity:
+    """Return the installation that wrote an archive. With no owner file, infer it from the click topics."""
     if owner := archive.ownership.owner():
         return owner
-    for part in sorted(archive.parts(), key=lambda part: (part.day, part.end), reverse=True):
+    for file in sorted(archive.files(), key=lambda file: (file.day, file.end), reverse=True):
         with suppress(DamagedFileError, FileNotFoundError):
-            if marks := archive.marks(part):
-                return Identity(prefix, archive.name, tuple(source.topic for source in marks))
+            if high_water_marks := archive.high_water_marks(file):
+                return Identity(prefix, archive.name, tuple(source.topic for source in high_water_marks))
     return Identity(prefix, archive.name, ())
 
 
 def former_archives(settings: TransportSettings, own: Archive, topics: Collection[str]) -> list[Archive]:
-    """Return the other names' folders beside this one's. `topics` are all that Kafka shows. Blocks."""
+    """Return the archives of former names beside `own`. `topics` lists all Kafka's topics. Blocking."""
     identity, found = Identity.of(settings), []
     for name in candidate_names(settings, own.storage.folders(), topics):
         archive = Archive(own.storage.location, name)

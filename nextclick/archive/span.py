@@ -1,4 +1,4 @@
-"""The recent span of the archive, as a log to train on."""
+"""Reading the archive's most recent days as events to train on."""
 
 from contextlib import suppress
 from functools import lru_cache
@@ -39,37 +39,37 @@ class TrainingSpan:
         self._archive = Archive(settings.archive, settings.name)
         self._count = lru_cache(100_000)(self._archive.count)
 
-    def _parts(self) -> list[tuple[ArchiveFile, int]]:
-        """Return the span's whole days, but none before the one that makes up `training_events`."""
-        parts = list(cover(self._archive.parts()))
-        days, chosen, events = sorted({part.day for part, _ in parts}, reverse=True), set(), 0
+    def _files(self) -> list[tuple[ArchiveFile, int]]:
+        """Return the files of the days in `training_span`, going back only until `training_events` is met."""
+        files = list(cover(self._archive.files()))
+        days, chosen, events = sorted({file.day for file, _ in files}, reverse=True), set(), 0
         for day in days:
             if days[0] - day <= self._settings.training_span and events < self._settings.training_events:
                 chosen.add(day)
-                events += sum(self._count(part) for part, _ in parts if part.day == day)
-        return [(part, start) for part, start in parts if part.day in chosen]
+                events += sum(self._count(file) for file, _ in files if file.day == day)
+        return [(file, start) for file, start in files if file.day in chosen]
 
     def measure(self) -> tuple[int, object]:
-        """Return about how many events there are, and a value that changes when more arrive."""
-        parts = [part for part, _ in self._parts()]
-        events = min(sum(map(self._count, parts)), self._settings.training_events)
-        return events, {part.stream: part.end for part in parts}
+        """Return the approximate number of events, and a value that changes when more arrive."""
+        files = [file for file, _ in self._files()]
+        events = min(sum(map(self._count, files)), self._settings.training_events)
+        return events, {file.stream: file.end for file in files}
 
     def _newest(self) -> list[pa.RecordBatch]:
-        """Read each partition backwards up to its share of the limit, so that memory follows the limit."""
-        parts = self._parts()
+        """Read each partition newest first, up to its share of `training_events`, which bounds the memory."""
+        files = self._files()
         batches: list[pa.RecordBatch] = []
-        partitions = {part.stream.partition for part, _ in parts}
-        crowded = sum(self._count(part) for part, _ in parts) > self._settings.training_events
+        partitions = {file.stream.partition for file, _ in files}
+        crowded = sum(self._count(file) for file, _ in files) > self._settings.training_events
         share = -(-self._settings.training_events // len(partitions)) if crowded else 2**62
         room, self.erased = dict.fromkeys(partitions, share), 0
-        for part, start in sorted(parts, key=lambda pair: pair[0].day)[::-1]:
-            if (left := room[part.stream.partition]) > 0:
-                rows = self._archive.read(part, start)
+        for file, start in sorted(files, key=lambda pair: pair[0].day)[::-1]:
+            if (left := room[file.stream.partition]) > 0:
+                rows = self._archive.read(file, start)
                 if self._erasures:
-                    size, rows = len(rows), without_erased(rows, part.stream, self._erasures)
+                    size, rows = len(rows), without_erased(rows, file.stream, self._erasures)
                     self.erased += size - len(rows)
-                room[part.stream.partition] -= len(rows)
+                room[file.stream.partition] -= len(rows)
                 batches += map(events_of, reversed(rows.slice(max(0, len(rows) - left)).to_batches()))
         return [batch for batch in reversed(batches) if len(batch)]
 

@@ -1,4 +1,4 @@
-"""Which visitors each swept file has, so that an erasure costs a read of that visitor's files only."""
+"""An index of the visitors in each swept file, so that an erasure reads only that visitor's files."""
 
 import time
 from collections.abc import Iterable
@@ -11,13 +11,13 @@ from nextclick.archive.files import ArchiveFile
 from streams.erasure.ledger import Erasures
 from streams.jit.kernels import Longs
 
-_MOST_BYTES = 128 * 2**20  # 4 for each visitor of each file
-_UNINDEXED_EVERY_S = 3600  # files past that limit are read for all the erasures of so long at once
+_MAX_BYTES = 128 * 2**20  # 4 for each visitor of each file
+_UNINDEXED_EVERY_S = 3600  # files that do not fit the index are re-read at most this often
 
 
 class _Swept(NamedTuple):
-    changes: int  # how many of the ledger's changes the file is clean of
-    visitors: NDArray[np.uint32] | None  # their keys' low halves, sorted
+    changes: int  # how many of the ledger's changes have been applied to the file
+    visitors: NDArray[np.uint32] | None  # the low 32 bits of their keys, sorted
     read_at: float
 
 
@@ -27,13 +27,13 @@ class VisitorIndex:
         self._files: dict[ArchiveFile, _Swept] = {}
         self._bytes = 0
 
-    def to_read(self, parts: Iterable[ArchiveFile]) -> list[ArchiveFile]:
-        """Return those of all the parts that may have a visitor who was erased since they were swept."""
+    def to_read(self, files: Iterable[ArchiveFile]) -> list[ArchiveFile]:
+        """Given all files, return those that are unswept, or may hold a visitor erased since their sweep."""
         changes, now = len(self._erasures.changes), time.monotonic()
         erased_since: dict[int, NDArray[np.uint32]] = {}
         before, self._files, due = self._files, {}, []
-        for part in parts:
-            swept = before.get(part)
+        for file in files:
+            swept = before.get(file)
             if swept and swept.changes < changes:
                 if swept.visitors is None:
                     swept = None if now >= swept.read_at + _UNINDEXED_EVERY_S else swept
@@ -43,18 +43,18 @@ class VisitorIndex:
                     hit = _any_in(erased_since[swept.changes], swept.visitors)
                     swept = None if hit else swept._replace(changes=changes)
             if swept:
-                self._files[part] = swept
+                self._files[file] = swept
             else:
-                due.append(part)
+                due.append(file)
         self._bytes = sum(each.visitors.nbytes for each in self._files.values() if each.visitors is not None)
         return due
 
-    def add(self, part: ArchiveFile, visitors: Longs, changes: int) -> None:
-        """Record that a part with these visitors is clean of the ledger's first `changes` changes."""
+    def add(self, file: ArchiveFile, visitors: Longs, changes: int) -> None:
+        """Record a file's visitors, and that the ledger's first `changes` changes are applied to it."""
         halves = np.unique(_halves(visitors))
-        fits = self._bytes + halves.nbytes <= _MOST_BYTES
+        fits = self._bytes + halves.nbytes <= _MAX_BYTES
         self._bytes += halves.nbytes if fits else 0
-        self._files[part] = _Swept(changes, halves if fits else None, time.monotonic())
+        self._files[file] = _Swept(changes, halves if fits else None, time.monotonic())
 
 
 def _halves(keys: Longs | list[int]) -> NDArray[np.uint32]:

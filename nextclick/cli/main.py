@@ -1,4 +1,4 @@
-"""The command line. A command's own imports wait until it runs, so that `--help` is quick."""
+"""Parse the command line and run a command. Its module is imported only then, so `--help` is quick."""
 
 import argparse
 from collections.abc import Callable, Sequence
@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _cause_of(error: Exception) -> str | None:
-    """Put a fault in a user's words, unless it is a bug."""
+    """Return a one-line cause for an expected error, or None for a bug, which keeps its traceback."""
     if isinstance(error, NextclickError):
         return str(error)
     if isinstance(error, OSError):

@@ -34,7 +34,7 @@ _CATALOG: Argument = ("--catalog", {"type": Path, "metavar": "FILE", "help": "a 
 
 
 class Command(NamedTuple):
-    """`function` is given the settings and, by name, the command's own arguments."""
+    """One command. `function` is `module:name`, and is called with the settings and its own arguments."""
 
     function: str
     help: str

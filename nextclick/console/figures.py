@@ -1,4 +1,4 @@
-"""The workers' counters, as the page reads them."""
+"""The workers' counters, in the JSON form that the page reads."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ from nextclick.monitoring.figures import Figures
 
 
 def for_page(figures: Figures) -> dict[str, Any]:
-    """Every count is since Redis was empty: the page takes rates from two readings."""
+    """Return totals since Redis was empty. The page computes rates from two readings."""
     return {
         "outcomes": figures.outcomes | {"retimed": figures.retimed},
         "rejected": figures.rejected,

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-# Named here, since `mimetypes` asks the system, and a browser refuses a module of the wrong type.
+# Listed here: `mimetypes` depends on the system, and a browser refuses a module of the wrong type.
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

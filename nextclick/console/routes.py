@@ -1,4 +1,4 @@
-"""The data that the page shows, beyond what the API gives."""
+"""The console's own routes, for the data that the public API does not give."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -23,7 +23,7 @@ _SHOWN_VERSIONS = 50
 
 
 class _Sources:
-    """The storefront's look-ups wait for its engine, so they are made off the event loop."""
+    """The routes' handlers. The backend's look-ups wait for the ranking thread, so they run in threads."""
 
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self._backend = backend

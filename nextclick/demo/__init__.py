@@ -1,1 +1,4 @@
-"""`nextclick demo`: the whole system on one machine."""
+"""The demo's data: a generated shop, and background traffic. `cli.commands.demo` runs the demo.
+
+Of `nextclick`'s folders, it may import only `runtime`.
+"""

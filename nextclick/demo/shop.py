@@ -49,15 +49,17 @@ def catalog() -> list[dict[str, Any]]:
 
 
 def generate_clicks(visits: int, end_ms: int, seed: int = 0) -> pa.Table:
-    """Return a week of clicks up to `end_ms`, in time order. Neighbours on a shelf are viewed together."""
+    """Return a week of clicks up to `end_ms`, in time order. Adjacent products are viewed together."""
     random = np.random.default_rng(seed)
     names = np.array(list(PRODUCTS.values()))
-    departments, shelf = names.shape
+    departments, products = names.shape
     shape = (visits, _CLICKS_A_VISIT)
     visitor = random.integers(visits // 2 + 1, size=(visits, 1))
     wandering = (random.random(shape) < _WANDER) * random.integers(1, departments, shape)
     department = (visitor + wandering.cumsum(axis=1)) % departments
-    product = (random.geometric(0.25, (visits, 1)) + random.geometric(0.5, shape).cumsum(axis=1) - 2) % shelf
+    product = (
+        random.geometric(0.25, (visits, 1)) + random.geometric(0.5, shape).cumsum(axis=1) - 2
+    ) % products
     times_ms = end_ms - random.integers(3_600_000, 7 * 86_400_000, (visits, 1))
     times_ms = times_ms + random.integers(5_000, 120_000, shape).cumsum(axis=1)
     order = times_ms.ravel().argsort(kind="stable")

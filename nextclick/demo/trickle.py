@@ -1,4 +1,4 @@
-"""Traffic for the console to show, for as long as the demo stays."""
+"""Background traffic for the console to show while the demo stays up."""
 
 import asyncio
 import time

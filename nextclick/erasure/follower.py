@@ -1,4 +1,4 @@
-"""Keeping the ledger of erasures whole: in memory, in its topic and in its copies."""
+"""Keeping the ledger of erasures complete in three places: memory, its topic and its file copies."""
 
 import asyncio
 import logging
@@ -24,8 +24,8 @@ log = logging.getLogger("nextclick")
 
 _SYNC_EVERY_S = 2.0
 _RETRY_COPY_S = 60.0
-_COPY_SHARE = 0.01  # of a core, at most, goes to comparing the copies with the ledger
-_IN_FLIGHT_S = 60.0  # the ledger's record follows the one in the events topic, and needs no help so soon
+_COPY_SHARE = 0.01  # the largest share of a core spent comparing the copies with the ledger
+_IN_FLIGHT_S = 60.0  # an erasure reaches the events topic first; wait this long for its ledger record
 
 
 def models_copy(settings: Settings, identity: Identity | None) -> ErasureCopy:
@@ -36,8 +36,8 @@ def headers_of(identity: Identity) -> list[tuple[str, bytes]]:
     return [(IDENTITY_HEADER, msgspec.json.encode(msgspec.structs.replace(identity, kafka=())))]
 
 
-def passing_cause(error: Exception) -> Exception | None:
-    """Return the fault behind a failed scan of a topic, if it is one to wait out."""
+def transient_cause(error: Exception) -> Exception | None:
+    """Return the transient error that caused a failed topic scan, or None if it has another cause."""
     return error.__cause__ if isinstance(error.__cause__, TRANSIENT_ERRORS) else None
 
 
@@ -46,7 +46,7 @@ def _entries_in(records: Sequence[ConsumerRecord]) -> Entries:
 
 
 class Ledger:
-    """Fills `erasures` from the topic, from former names' topics and from `copies`, and restores each."""
+    """Merges the topic, former names' topics and `copies` into `erasures`, and restores what is lost."""
 
     def __init__(
         self, settings: Settings, cluster: Cluster, erasures: Erasures, copies: Sequence[ErasureCopy]
@@ -57,10 +57,10 @@ class Ledger:
         self._copies = copies
         self._topic_id = ""
         self._positions: dict[TopicPartition, int] = {}
-        self._held: Entries = {}  # by the topic
-        self._published = self._copied = -1  # the number of changes when each was last made whole
+        self._held: Entries = {}  # the entries that the topic is known to hold
+        self._published = self._copied = -1  # the number of changes when each was last complete
         self._publish_at = self._copy_at = 0.0
-        self._copy_fault = ""
+        self._copy_failure = ""
 
     async def load(self) -> None:
         """Read everything once, and write nothing."""
@@ -75,7 +75,7 @@ class Ledger:
         await self.catch_up()
 
     async def apply(self, records: Sequence[ConsumerRecord], /) -> None:
-        """Take in records of the topic."""
+        """Merge records of the erasures topic."""
         self._erasures.merge(entries := _entries_in(records))
         self._held |= additions(self._held, entries)
 
@@ -84,8 +84,8 @@ class Ledger:
         if not await self._cluster.describe([self._settings.erasures]):
             return
         async with scanning(self._settings, self._cluster, self._settings.erasures) as scanner:
-            cut_back = any(self._positions.get(p, 0) > span.stop for p, span in scanner.spans.items())
-            if cut_back or scanner.topic.id != self._topic_id:
+            truncated = any(self._positions.get(p, 0) > span.stop for p, span in scanner.spans.items())
+            if truncated or scanner.topic.id != self._topic_id:
                 self._topic_id, self._positions, self._held = "", {}, {}
                 self._published, self._publish_at = -1, 0.0
             for partition, span in scanner.spans.items():
@@ -107,21 +107,24 @@ class Ledger:
             await self._publish()
 
     def _write_copies(self) -> None:
-        changes, fault, started = len(self._erasures.changes), "", time.thread_time()
+        changes, failure, started = len(self._erasures.changes), "", time.thread_time()
         for copy in self._copies:
             try:
                 self._erasures.merge(copy.read())
                 copy.write(self._erasures.entries())
             except StorageError as error:
-                fault = str(error)
-        if not fault:
+                failure = str(error)
+        if not failure:
             self._copied = changes
-        elif not self._copy_fault:
-            log.info("the erasures are not copied, which is as it should be for a read-only store: %s", fault)
-        pause_s = _RETRY_COPY_S if fault else (time.thread_time() - started) / _COPY_SHARE
-        self._copy_fault, self._copy_at = fault, time.monotonic() + min(pause_s, _RETRY_COPY_S)
+        elif not self._copy_failure:
+            log.info(
+                "the erasures are not copied, which is as it should be for a read-only store: %s", failure
+            )
+        pause_s = _RETRY_COPY_S if failure else (time.thread_time() - started) / _COPY_SHARE
+        self._copy_failure, self._copy_at = failure, time.monotonic() + min(pause_s, _RETRY_COPY_S)
 
     async def _publish(self) -> None:
+        """Produce the entries that the topic lacks, after allowing time for records in flight."""
         changes = len(self._erasures.changes)
         lacking = additions(self._held, self._erasures.entries(max(self._published, 0)))
         if lacking and not self._publish_at and self._published >= 0:
@@ -136,10 +139,11 @@ class Ledger:
             log.info("added %d earlier erasures to %s", len(lacking), self._settings.erasures)
         self._published, self._publish_at = changes, 0.0
 
-    async def keep(self, report: Callable[[Exception], Awaitable[None]]) -> None:
+    async def keep_synced(self, report: Callable[[Exception], Awaitable[None]]) -> None:
+        """Call `sync` every few seconds until cancelled, and pass its errors to `report`."""
         while True:
             await asyncio.sleep(_SYNC_EVERY_S)
             try:
                 await self.sync()
             except Exception as error:
-                await report(passing_cause(error) or error)
+                await report(transient_cause(error) or error)

@@ -1,4 +1,4 @@
-"""Finding this installation's other names: those with the same prefix and a click topic in common.
+"""Finding this installation's former names: those with the same prefix and a click topic in common.
 
 Release 0.2.0 recorded neither, so for what it wrote both are inferred.
 """
@@ -32,13 +32,13 @@ _DEFAULT_TOPICS = ("clicks", "recommendations", "sessions", "dead-letters", "cat
 
 
 def _default_prefix(name: str, topics: Collection[str]) -> str | None:
-    """Return the prefix whose default name this is, if some topic shows that prefix to be in use."""
+    """Return the prefix for which `name` is the default name, if some topic uses that prefix."""
     prefix = name.removesuffix(_DEFAULT_NAME)
     return prefix if prefix != name and any(prefix + topic in topics for topic in _DEFAULT_TOPICS) else None
 
 
 async def has_read_clicks(settings: TransportSettings, cluster: Cluster, name: str) -> bool:
-    """Return whether the consumer group `name` shows offsets in one of our click topics."""
+    """Return whether the consumer group `name` has committed offsets in one of our click topics."""
     partitions = partitions_in(await cluster.describe(settings.clicks_topic))
     async with asyncio.timeout(3 * REQUEST_TIMEOUT_S):
         while True:
@@ -66,6 +66,7 @@ async def _ledger_writers(settings: TransportSettings, cluster: Cluster, name: s
 
 
 async def _is_ours(settings: TransportSettings, cluster: Cluster, name: str, topics: Collection[str]) -> bool:
+    """Return whether the ledger of the installation `name` has erasures of our visitors."""
     try:
         if (writers := await _ledger_writers(settings, cluster, name)) is None:
             return False
@@ -81,18 +82,19 @@ async def _is_ours(settings: TransportSettings, cluster: Cluster, name: str, top
     if not clicks and f"{name}-events" in topics:
         with suppress(UnreadableError):
             clicks = await source_topics(settings, cluster, f"{name}-events")
-    if not clicks and name.startswith(settings.prefix):  # nothing is left to go by but the defaults
+    if not clicks and name.startswith(settings.prefix):  # no evidence is left, so assume the default topic
         clicks = {f"{settings.prefix}clicks"}
     return not clicks.isdisjoint(settings.clicks_topic)
 
 
 def candidate_names(settings: TransportSettings, names: Iterable[str], topics: Collection[str]) -> list[str]:
+    """Return the names other than ours, leaving out the default names of other prefixes."""
     others = sorted(set(names) - {settings.name})
     return [name for name in others if _default_prefix(name, topics) in (None, settings.prefix)]
 
 
 async def former_ledgers(settings: TransportSettings, cluster: Cluster) -> list[str]:
-    """Return the erasure topics of the other names, as far as this user may see them."""
+    """Return the erasure topics of former names, among the topics that this Kafka user may see."""
     topics = await topic_names(settings)
     names = (topic.removesuffix("-erasures") for topic in topics if topic.endswith("-erasures"))
     ledgers = await cluster.describe(

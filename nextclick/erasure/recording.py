@@ -1,4 +1,4 @@
-"""Erasing a visitor, and reading who has been erased."""
+"""Recording an erasure in Kafka, and reading the recorded ones."""
 
 import asyncio
 import time
@@ -42,15 +42,17 @@ async def _click_ends(settings: Settings, cluster: Cluster) -> Ends:
 async def record_erasure(
     settings: Settings, cluster: Cluster, producer: Producer, events: Topic, user_id: str, signed: bool = True
 ) -> tuple[bytes, bytes]:
-    """Tell the visitor's owner to drop their state, enter them in the ledger, and return the entry.
+    """Tell the visitor's worker to drop their state, add them to the ledger, and return the entry.
 
-    Unless `signed` is false, the record names the installation as `settings` describe it.
+    If `signed`, a header of the ledger record identifies the installation, from `settings`.
     """
     check_user_id(user_id)
     ends, cutoff_ms = await _click_ends(settings, cluster), time.time_ns() // 1_000_000
     (partition,) = partitions_of(texts_of([user_id]), events.partitions).tolist()
-    order = pack(order_of(user_id, cutoff_ms, ends), [])
-    ends[f"{settings.events}/{events.id}"] = await producer.send_values(settings.events, {partition: order})
+    erasure_records = pack(order_of(user_id, cutoff_ms, ends), [])
+    ends[f"{settings.events}/{events.id}"] = await producer.send_values(
+        settings.events, {partition: erasure_records}
+    )
     key, value = entry_of(user_id, cutoff_ms, ends)
     headers = headers_of(Identity.of(settings)) if signed else []
     await producer.send(settings.erasures, {0: [(key, value, headers)]})

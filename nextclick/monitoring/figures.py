@@ -11,14 +11,14 @@ from streams.transport.redis.store import Totals
 
 
 class Figures(NamedTuple):
-    outcomes: dict[str, int]  # each event has one
+    outcomes: dict[str, int]  # events by outcome; each event has exactly one
     rejected: dict[str, int]  # by reason, the commonest first
     retimed: int
     foreign: int  # records of the events topic that no worker wrote
     lists: int
     summaries: int
-    latency: dict[float, int]  # events in each band, by its upper bound in ms
-    waited_ms: int  # by all those events together
+    latency: dict[float, int]  # events in each latency bucket, by its upper bound in ms
+    waited_ms: int  # the sum of those latencies
     scores: dict[str, LiveScore]
 
 
@@ -45,7 +45,7 @@ def figures_of(totals: Totals) -> Figures:
 
 
 def model_age_s(version: str) -> float | None:
-    """Return the time since the version was trained, unless it was given a name that does not tell."""
+    """Return the seconds since the version was trained, or None if its name holds no time."""
     try:
         return (datetime.now(UTC) - trained_at(version)).total_seconds()
     except ValueError:

@@ -1,4 +1,4 @@
-"""How well each model version's lists foretold the next click, from the statistics that workers commit."""
+"""Each model version's live hit rate and MRR on the next click, from the statistics that workers commit."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class LiveScore(NamedTuple):
 
 
 def live_scores(statistics: Mapping[str, int]) -> dict[str, LiveScore]:
-    """Return the score of each version that has had a list judged."""
+    """Return the score of each version that has had a list compared with a next click."""
     judged = {name.removeprefix("judged:"): n for name, n in statistics.items() if name.startswith("judged:")}
     return {
         version: LiveScore(

@@ -1,4 +1,4 @@
-"""Figures for Prometheus. They are read from plain counters at a scrape, so they cost an event nothing."""
+"""Prometheus collectors. They read plain counters at each scrape, so they add no cost to an event."""
 
 import time
 from collections import Counter
@@ -22,7 +22,7 @@ from streams.stages.signal_feed import SignalFeed
 from streams.transport.consumer.read_loop import ReadLoop
 from streams.transport.redis.store import StateStore
 
-_SCORED_VERSIONS = 4  # a worker may live through hundreds
+_SCORED_VERSIONS = 4  # bounds the labels: a worker may serve hundreds of versions
 _NO_MODEL = "none"
 
 
@@ -51,19 +51,21 @@ def _by(
 
 
 class ServingMetrics(Collector):
-    """What workers and API servers both have."""
+    """The metrics that workers and API servers have in common."""
 
-    def __init__(self, parts: Observed, unready: Callable[[], str | None]) -> None:
-        self._parts = parts
+    def __init__(self, components: Observed, unready: Callable[[], str | None]) -> None:
+        self._components = components
         self._unready = unready
 
     def collect(self) -> Iterator[Metric]:
         gauge, counter = GaugeMetricFamily, CounterMetricFamily
-        current, shelves = self._parts.current, self._parts.shared.catalog.index
+        current, index = self._components.current, self._components.shared.catalog.index
         yield from PROCESS_COLLECTOR.collect()
         yield gauge("nextclick_ready", "1 while /readyz passes", self._unready() is None)
-        yield counter("nextclick_touches", "Touches counted in the live signals", self._parts.feed.touches)
-        available = np.count_nonzero(shelves.items["available"])
+        yield counter(
+            "nextclick_touches", "Touches counted in the live signals", self._components.feed.touches
+        )
+        available = np.count_nonzero(index.items["available"])
         yield gauge("nextclick_catalog_items", "Items that the catalogue has as available", int(available))
         model = current.recommender.model
         serving = {model.version if model else _NO_MODEL: 1}
@@ -79,11 +81,11 @@ class ServingMetrics(Collector):
 
 
 class WorkerMetrics(ServingMetrics):
-    def __init__(self, parts: Observed, read_loop: ReadLoop, store: StateStore, sampler: Poller) -> None:
-        super().__init__(parts, read_loop.progress.unready)
+    def __init__(self, components: Observed, read_loop: ReadLoop, store: StateStore, poller: Poller) -> None:
+        super().__init__(components, read_loop.progress.unready)
         self._read_loop = read_loop
         self._store = store
-        self._sampler = sampler
+        self._poller = poller
 
     def collect(self) -> Iterator[Metric]:
         counter, figures = CounterMetricFamily, figures_of(totals := self._store.written())
@@ -91,8 +93,8 @@ class WorkerMetrics(ServingMetrics):
         yield from _traffic(figures)
         shortened = {kind: totals.statistics[f"shortened_{kind}"] for kind in ("lists", "summaries")}
         yield _by(counter, "nextclick_shortened", "Records shortened to fit their topic", "kind", shortened)
-        yield from _scores(figures.scores, self._parts.current.recommender.version or _NO_MODEL)
-        yield from _samples(self._sampler)
+        yield from _scores(figures.scores, self._components.current.recommender.version or _NO_MODEL)
+        yield from _polled(self._poller)
         yield _by(
             counter, "nextclick_faults", "Faults that were waited out", "server", self._read_loop.faults
         )
@@ -132,12 +134,12 @@ def _scores(scores: Mapping[str, LiveScore], serving: str) -> Iterator[Metric]:
         yield _by(CounterMetricFamily, f"nextclick_live_{name}", meaning, "version", values)
 
 
-def _samples(sampler: Poller) -> Iterator[Metric]:
+def _polled(poller: Poller) -> Iterator[Metric]:
     gauge = GaugeMetricFamily
-    if lag := sampler.lag.value:
+    if lag := poller.lag.value:
         yield _by(gauge, "nextclick_lag_records", "Records beyond the group's offsets", "topic", lag.records)
         yield _by(gauge, "nextclick_lag_seconds", "How long the oldest has waited", "topic", lag.seconds)
-    if size := sampler.size.value:
+    if size := poller.size.value:
         yield gauge("nextclick_open_sessions", "Visitors with a session to close", size.open_sessions)
         for name, meaning in (
             ("memory_bytes", "Memory that Redis uses"),

@@ -1,4 +1,4 @@
-"""Asking Kafka for the lag and Redis for its size in the background, so that no scrape waits for them."""
+"""Polling Kafka's lag and Redis's size in the background, so that no scrape waits for a server."""
 
 import asyncio
 import time
@@ -23,20 +23,20 @@ class Lag(NamedTuple):
 
 
 class Polled(Generic[T]):
-    def __init__(self, ask: Callable[[], Awaitable[T]]) -> None:
-        self._ask = ask
+    def __init__(self, read: Callable[[], Awaitable[T]]) -> None:
+        self._read = read
         self._value: T | None = None
         self._taken_at = 0.0
 
     @property
     def value(self) -> T | None:
-        """None while the server fails or hangs: its last answer would pass for the present."""
+        """Return the latest value, or None while the server fails or hangs, so that none is shown stale."""
         return self._value if time.monotonic() - self._taken_at < _STALE_S else None
 
     async def follow(self) -> None:
         while True:
             try:
-                self._value, self._taken_at = await self._ask(), time.monotonic()
+                self._value, self._taken_at = await self._read(), time.monotonic()
             except (NextclickError, *TRANSIENT_ERRORS):
                 self._value = None
             await asyncio.sleep(_EVERY_S)

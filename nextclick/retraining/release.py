@@ -1,4 +1,4 @@
-"""`nextclick train`: train a candidate, put it through the quality gate, and release it."""
+"""Training a candidate model, checking it with the quality gate, and making it current if it passes."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -30,7 +30,11 @@ class Release(NamedTuple):
 def release(
     events: pa.Table, settings: Settings, *, force: bool = False, warm: bool = False, attended: bool = True
 ) -> Release:
-    """Unless `attended`, it shows no progress, and trains no candidate that the gate could not judge."""
+    """Train and store a version, and make it current if it passes the quality gate or `force` is set.
+
+    `warm` starts from the current model. An unattended run shows no progress, and skips training if there
+    are too few new events for the gate to compare models on.
+    """
     store = ModelStore(settings.models)
     if user := Identity.offline(settings):
         store.ownership.claim(user)
@@ -47,7 +51,7 @@ def release(
 
     verdict = Verdict(True, "the gate was skipped" if force else "there was no model to compare it with", {})
     if not force:
-        if store.current() != (current and current.version):  # by another trainer, or a rollback
+        if store.current() != (current and current.version):  # changed by another trainer or a rollback
             current = store.last_good()
         verdict = judge(candidate, current, events, settings, settings) if current else verdict
     provenance = replace(candidate.provenance, scores=candidate.provenance.scores | verdict.scores)

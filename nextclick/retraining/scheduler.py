@@ -1,4 +1,4 @@
-"""`nextclick train --every`: retraining from the archive, unattended."""
+"""Deciding when to retrain from the archive, and running each training in a child process."""
 
 import asyncio
 import logging
@@ -23,15 +23,15 @@ from streams.transport.consumer.progress import Progress
 log = logging.getLogger("nextclick")
 
 LEAST_EVENTS = 1000
-GROWTH = 4  # a model of a small start does not stand for a whole interval, once there is so much more
-_LOOK_EVERY_S, _FIRST_LOOK_EVERY_S = 30.0, 2.0
+GROWTH = 4  # retrain before the interval is over, once the archive has this many times the events
+_POLL_EVERY_S, _FIRST_POLL_EVERY_S = 30.0, 2.0
 _RETRY_S = 300.0
 _RELEASED, _FAILED, _REFUSED, _SKIPPED = 0, 1, 3, 4
 _OUTCOMES = {_RELEASED: "released", _FAILED: "failed", _REFUSED: "refused", _SKIPPED: "skipped"}
 
 
 def _train_once(settings: Settings, force: bool) -> None:
-    """Run in a process of its own, so that its memory goes back, and running out of it ends no more."""
+    """Train in a child process, so that its memory is freed and an OOM kill spares the scheduler."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(10)
     start_logging(settings)
@@ -46,7 +46,7 @@ def _train_once(settings: Settings, force: bool) -> None:
 
 
 class Scheduler:
-    """Its schedule goes by the store's newest version, so it survives a restart and trainers share it."""
+    """Retrains at an interval after the newest stored version, so restarts and replicas share a schedule."""
 
     def __init__(self, settings: Settings, every: timedelta, force: bool) -> None:
         self.progress, self.registry = Progress(), CollectorRegistry()
@@ -57,27 +57,27 @@ class Scheduler:
             self._runs.labels(outcome)
         self._seconds = Gauge("nextclick_training_seconds", "Length of the last run", registry=self.registry)
         self._tried_at, self._tried_events = 0.0, 0
-        self._tried_on: object = None
-        self._pause_s = _FIRST_LOOK_EVERY_S
+        self._tried_ends: object = None
+        self._pause_s = _FIRST_POLL_EVERY_S
         self._last_run_failed = False
 
     def _due(self) -> tuple[int, object] | None:
-        """Return the archive's measure, if it is time to train on it."""
+        """Return the archive's event count and end offsets if it is time to train, or else None."""
         events, ends = self._span.measure()
         last_at, last_events = self._tried_at, self._tried_events
         for version, provenance in self._store.versions()[:1]:
             last_at = max(last_at, trained_at(version).timestamp())
             last_events = max(last_events, provenance.events)
-            young_s = max((time.time() - last_at) / 4, _FIRST_LOOK_EVERY_S)  # a young archive grows fastest
-            self._pause_s = min(self._every_s / 4, young_s, _LOOK_EVERY_S)
-        ripe = time.time() >= last_at + self._every_s or events >= GROWTH * last_events
-        return (events, ends) if ripe and events >= LEAST_EVENTS and ends != self._tried_on else None
+            young_s = max((time.time() - last_at) / 4, _FIRST_POLL_EVERY_S)  # a young archive grows fastest
+            self._pause_s = min(self._every_s / 4, young_s, _POLL_EVERY_S)
+        is_time = time.time() >= last_at + self._every_s or events >= GROWTH * last_events
+        return (events, ends) if is_time and events >= LEAST_EVENTS and ends != self._tried_ends else None
 
     async def _wait(self, seconds: float) -> None:
         until = time.monotonic() + seconds
         while (left := until - time.monotonic()) > 0:
             self.progress.advanced(0, 0, False)
-            if self._last_run_failed:  # alive, since a restart would mend nothing, but not ready
+            if self._last_run_failed:  # not ready, but healthy: a restart would not help
                 self.progress.held_up("the last training run failed; the log has the cause")
             await asyncio.sleep(min(left, 1))
 
@@ -111,10 +111,10 @@ class Scheduler:
                 log.error("%s; trying again", error)
                 self._runs.labels(_OUTCOMES[_FAILED]).inc()
                 self.progress.held_up(str(error))
-                await asyncio.sleep(min(self._every_s, _LOOK_EVERY_S))
+                await asyncio.sleep(min(self._every_s, _POLL_EVERY_S))
                 continue
             if due and await self._train() == _FAILED:
                 await self._wait(min(self._every_s, _RETRY_S))
             elif due:
-                self._tried_at, (self._tried_events, self._tried_on) = time.time(), due
+                self._tried_at, (self._tried_events, self._tried_ends) = time.time(), due
             await self._wait(self._pause_s)

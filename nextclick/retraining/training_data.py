@@ -24,7 +24,7 @@ log = logging.getLogger("nextclick")
 
 
 def read_erasures(settings: Settings, from_archive: bool) -> Erasures:
-    """Read the erasures for training: the copies, and Kafka's if its address is known."""
+    """Read the erasures from their file copies, and from Kafka too if its address is known."""
 
     async def from_kafka() -> None:
         async with Cluster.connect(settings) as cluster:
@@ -42,7 +42,7 @@ def read_erasures(settings: Settings, from_archive: bool) -> Erasures:
             if from_archive:
                 raise
     cause = "no Kafka address is set"
-    if named or any(owner and owner.kafka == settings.kafka for owner in owners):  # workers use the default
+    if named or any(owner and owner.kafka == settings.kafka for owner in owners):  # workers use this Kafka
         try:
             uvloop.run(from_kafka())
         except NextclickError as error:
@@ -59,7 +59,10 @@ def read_erasures(settings: Settings, from_archive: bool) -> Erasures:
 
 
 def check_stores(settings: Settings, from_archive: bool) -> None:
-    """Refuse another installation's model store or archive. An archive is always some installation's."""
+    """Refuse a model store or archive of another installation.
+
+    Training on logs may run for no installation, and then checks nothing. The archive is always checked.
+    """
     if user := Identity.of(settings) if from_archive else Identity.offline(settings):
         ModelStore(settings.models).ownership.check(user)
         if from_archive:
@@ -67,7 +70,7 @@ def check_stores(settings: Settings, from_archive: bool) -> None:
 
 
 def training_events(settings: Settings, logs: Sequence[str]) -> tuple[pa.Table, int]:
-    """Return the logs' events, or the archive's, less those of erased visitors; and how many those were."""
+    """Return the events of the logs, or else of the archive, and the number left out as erased."""
     check_stores(settings, from_archive=not logs)
     erasures = read_erasures(settings, from_archive=not logs)
     if not logs:

@@ -1,4 +1,4 @@
-"""Applies the catalogue topic's records to the catalogue in memory, and makes its deletions last."""
+"""Applying the catalogue topic to the catalogue in memory, and writing markers for its deletions."""
 
 import asyncio
 import logging
@@ -28,7 +28,7 @@ _MARK_EVERY_S = 1.0
 
 def _catalog_changes(records: Sequence[ConsumerRecord]) -> tuple[Changes, Deletions, Deletions]:
     """Return the changes, and the deletions of the tombstones and of the markers among the records."""
-    items, written, faults = [], [], []
+    items, written, errors = [], [], []
     tombstones: Deletions = {}
     markers: Deletions = {}
     for record in records:
@@ -42,9 +42,9 @@ def _catalog_changes(records: Sequence[ConsumerRecord]) -> tuple[Changes, Deleti
                 marker = read_marker(record.value)
                 markers[record.partition, checked_id(marker.deleted_item)] = marker.deleted_ms
         except ValueError as error:
-            faults.append(f"{record.topic} partition {record.partition} offset {record.offset}: {error}")
-    if faults:
-        log.warning("skipped %d catalogue records; the first is %s", len(faults), faults[0])
+            errors.append(f"{record.topic} partition {record.partition} offset {record.offset}: {error}")
+    if errors:
+        log.warning("skipped %d catalogue records; the first is %s", len(errors), errors[0])
     return changes_of(items, written), tombstones, markers
 
 
@@ -90,7 +90,7 @@ class CatalogFeed:
         self._note_marked(deletions)
 
     async def follow(self, report: Callable[[Exception], Awaitable[None]]) -> None:
-        """Mark deletions as they come. Start this once the topic is read, or old ones are marked again."""
+        """Write markers until cancelled. Start after the topic is read, or old markers are written again."""
         while True:
             try:
                 await self.mark_deletions()

@@ -15,7 +15,7 @@ log = logging.getLogger("nextclick")
 
 MAX_CONNECTIONS = 10_000
 MAX_UNFINISHED_BYTES = 256 * 1024 * 1024  # of all the requests that have arrived in part
-DEADLINE_S = 20.0  # to send a request's head, or to read an answer
+DEADLINE_S = 20.0  # for a client to send a request's headers, or to read a response
 _CHECK_EVERY_S = 1.0
 _WARN_EVERY_S = 60.0
 
@@ -111,7 +111,7 @@ class Connections:
             connection.end_request()
 
     async def drop_stalled(self) -> None:
-        """Enforce the deadline and the byte limit for ever. A handler that reads a body times it itself."""
+        """Enforce the deadline and byte limit until cancelled. A handler that reads a body has a timeout."""
         while True:
             await asyncio.sleep(_CHECK_EVERY_S)
             overdue, unfinished_bytes = monotonic() - DEADLINE_S, 0

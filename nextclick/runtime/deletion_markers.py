@@ -21,7 +21,7 @@ Deletions = dict[tuple[int, str], int]  # the time of each tombstone, by its par
 
 
 class Marker(msgspec.Struct):
-    """It has no field of a catalogue record, so that no reader takes it for one."""
+    """A marker's value. It shares no field with a catalogue record, so no reader mistakes it for one."""
 
     format: int
     deleted_item: str
@@ -49,10 +49,10 @@ def apply_markers(catalog: Catalog, markers: Changes) -> None:
     Compaction drops a tombstone only after the earlier records of its partition. So an available record from
     that partition came after it, whatever its time says.
     """
-    shelves, keep = catalog.index, np.ones(len(markers.rows), np.bool_)
+    index, keep = catalog.index, np.ones(len(markers.rows), np.bool_)
     for number, marker in enumerate(markers.rows):
-        if (row := find(shelves.item_lookup, marker["key"])) != ABSENT:
-            item = shelves.items[row]
+        if (row := find(index.item_lookup, marker["key"])) != ABSENT:
+            item = index.items[row]
             added_again = item["available"] and item["partition"] == marker["partition"]
             keep[number] = item["written_ms"] < marker["written_ms"] and not added_again
     catalog.apply(markers._replace(rows=markers.rows[keep]))

@@ -22,7 +22,7 @@ _RELEASE_EVERY_S = 3.0
 
 @asynccontextmanager
 async def listening(app: web.Application, host: str, port: int, **options: Any) -> AsyncIterator[str]:
-    """Answer HTTP on this event loop, with aiohttp's `options`. Yields the URL."""
+    """Serve `app` on this event loop, with aiohttp's `options`. Yields the URL."""
     connections = Connections(raise_file_limit())
     app.middlewares.append(connections.track_request)
     # aiohttp would inflate the whole of a compressed body, even one that is refused.
@@ -55,8 +55,8 @@ async def until_stopped() -> None:
     while not stop.is_set():
         with suppress(TimeoutError):
             await asyncio.wait_for(stop.wait(), _RELEASE_EVERY_S)
-        release_freed_memory()  # allocators keep, for each thread, what its largest batch took
-    # A thread that waits for a hung server would hold the exit up. Ending at any point is safe.
+        release_freed_memory()  # allocators otherwise keep each thread's peak memory
+    # A thread blocked on a hung server would delay the exit. Exiting at any point is safe.
     deadline = threading.Timer(_EXIT_S, os._exit, [0])
     deadline.daemon = True
     deadline.start()

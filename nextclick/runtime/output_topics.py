@@ -1,4 +1,4 @@
-"""Refusing output topics that are somebody else's. Their own records tell, so they need no marker."""
+"""Refusing output topics that another program or installation writes to, judging by their records."""
 
 from collections.abc import Callable
 from contextlib import aclosing, suppress
@@ -39,7 +39,7 @@ def _decoded(record: ConsumerRecord, shape: type) -> Any:
         return None
 
 
-# Each returns None for a record that no nextclick wrote, or else the topic that it came from, if it says.
+# Each returns a record's source topic, "" if it names none, or None if nextclick did not write it.
 def _origin_of_list(record: ConsumerRecord) -> str | None:
     return found.source.topic if (found := _decoded(record, _List)) else None
 
@@ -48,7 +48,7 @@ def _origin_of_summary(record: ConsumerRecord) -> str | None:
     return "" if _decoded(record, _Summary) else None
 
 
-def _origin_of_letter(record: ConsumerRecord) -> str | None:
+def _origin_of_dead_letter(record: ConsumerRecord) -> str | None:
     return "" if DeadLetter.read(record) else None
 
 
@@ -62,7 +62,7 @@ async def _check(
     ours = {"", *settings.clicks_topic, settings.dead_letters_topic}
     async with aclosing(sample(settings, cluster, topic)) as records:
         async for record in records:
-            if record.value is not None:  # a tombstone says nothing
+            if record.value is not None:  # a tombstone does not show who wrote it
                 if (origin := origin_of(record)) in ours:
                     return
                 origins.add(origin)
@@ -77,10 +77,10 @@ async def _check(
 
 
 async def check_output_topics(settings: TransportSettings, cluster: Cluster) -> None:
-    """Refuse a topic in which a sample finds records, but none of this installation's."""
+    """Refuse an output topic whose sampled records include none from this installation."""
     checks = {"recommendations_topic": _origin_of_list, "sessions_topic": _origin_of_summary}
-    if settings.dead_letters_topic == f"{settings.prefix}dead-letters":  # one that is named may be shared
-        checks["dead_letters_topic"] = _origin_of_letter
+    if settings.dead_letters_topic == f"{settings.prefix}dead-letters":  # one set by name may be shared
+        checks["dead_letters_topic"] = _origin_of_dead_letter
     for setting, origin_of in checks.items():
         with suppress(UnreadableError):
             await _check(settings, cluster, setting, origin_of)

@@ -19,7 +19,7 @@ from streams.transport.kafka.cluster import Cluster
 from streams.transport.kafka.producer import Producer
 
 _BATCH_ROWS = 20_000
-_READ_AS_SECONDS = 10**11  # an epoch number below this
+_READ_AS_SECONDS = 10**11  # the decoder takes an epoch number below this for seconds
 
 
 class _Click(msgspec.Struct, omit_defaults=True, gc=False):
@@ -33,6 +33,7 @@ class _Click(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 def click_messages(batch: EventBatch) -> list[bytes]:
+    """Encode each event as the JSON value of a click record."""
     columns = {name: batch[name].to_pylist() for name in _Click.__struct_fields__}
     columns["value"] = [None if math.isnan(value) else value for value in columns["value"]]
     columns["timestamp"] = [
@@ -43,7 +44,7 @@ def click_messages(batch: EventBatch) -> list[bytes]:
 
 
 async def send_events(events: pa.Table, settings: KafkaSettings, *, progress: bool = False) -> None:
-    """Deliver the events to the first click topic, keyed by visitor so that each one's stay in order."""
+    """Send the events to the first click topic, keyed by visitor to keep each visitor's in order."""
     topic, producer, sent = settings.clicks_topic[0], Producer(settings), 0
     batches = events.to_batches(_BATCH_ROWS)
     console = Console(stderr=True)
@@ -64,7 +65,7 @@ async def send_events(events: pa.Table, settings: KafkaSettings, *, progress: bo
 async def send_changes(
     settings: Settings, producer: Producer, changes: Mapping[str, CatalogItem | None]
 ) -> None:
-    """Deliver each item's record. None deletes: it sends an unavailable blank, as tombstones expire."""
+    """Send each item's record. None deletes: it sends an unavailable item, since tombstones expire."""
     try:
         keys = pa.array(list(map(checked_id, changes)), pa.string())
     except ValueError as error:

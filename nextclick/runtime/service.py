@@ -18,7 +18,7 @@ class Service(Protocol):
     registry: CollectorRegistry
 
     async def run(self) -> None:
-        """Work for ever. It may be cancelled at any point."""
+        """Run until cancelled, which may happen at any point."""
 
 
 async def _serve(settings: ListenSettings, service: Service) -> None:

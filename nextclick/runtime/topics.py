@@ -12,6 +12,7 @@ _EVERY_RECORD = {"cleanup.policy": "delete"}  # the brokers' default may be to c
 
 
 def topic_configs(settings: Settings, *only: str) -> dict[str, dict[str, object]]:
+    """Return the config of each topic by name: of those in `only`, or of all if none is given."""
     configs: dict[str, dict[str, object]] = {
         **{topic: {**_DAILY_SEGMENTS} for topic in settings.clicks_topic},
         # Kept as long as state lives, so that Redis can be rebuilt from it.
@@ -28,7 +29,7 @@ def topic_configs(settings: Settings, *only: str) -> dict[str, dict[str, object]
             "retention.bytes": 10 * 2**30,
             **_DAILY_SEGMENTS,
         },
-        # By size alone, so that the newest stays however long the workers are away.
+        # Retained by size alone, so that the newest snapshot stays however long the workers are down.
         settings.snapshots: {
             "partitions": 2,
             **_EVERY_RECORD,
@@ -36,7 +37,7 @@ def topic_configs(settings: Settings, *only: str) -> dict[str, dict[str, object]
             "retention.bytes": 2**29,
             "segment.bytes": 2**27,
         },
-        # Without its tombstone, a deleted item would be one with no record, and so available.
+        # Keep tombstones for ten years: an item with no record counts as available.
         settings.catalog_topic: {"cleanup.policy": "compact", "delete.retention.ms": 520 * _WEEK_MS},
         settings.erasures: {"partitions": 1, "cleanup.policy": "compact"},
         settings.recommendations_topic: {**_DAILY_SEGMENTS},

@@ -1,4 +1,4 @@
-"""What a worker and an API server both keep: the model, the live signals, the catalogue and the erasures."""
+"""The components that workers and API servers share: model, live signals, catalogue and erasures."""
 
 import asyncio
 import logging
@@ -26,7 +26,7 @@ from streams.transport.kafka.producer import Producer
 
 log = logging.getLogger("nextclick")
 
-_LOOK_FOR_MODEL_EVERY_S = 1.0
+_POLL_MODELS_EVERY_S = 1.0
 
 Report = Callable[[Exception], Awaitable[None]]
 
@@ -45,7 +45,7 @@ class Components(NamedTuple):
 
     async def _follow_models(self, report: Report) -> None:
         while True:
-            await asyncio.sleep(_LOOK_FOR_MODEL_EVERY_S)
+            await asyncio.sleep(_POLL_MODELS_EVERY_S)
             try:
                 await asyncio.to_thread(self.current.refresh)
             except Exception as error:
@@ -53,11 +53,11 @@ class Components(NamedTuple):
 
     @asynccontextmanager
     async def following(self, report: Report) -> AsyncIterator[None]:
-        """Keep everything up to date. `report` hears of faults, and waits them out."""
+        """Keep the components up to date in the background. Errors go to `report`, before a retry."""
         loops = (
             self.feed.follow,
             self.follower.follow,
-            self.ledger.keep,
+            self.ledger.keep_synced,
             self.catalog_feed.follow,
             self._follow_models,
         )
@@ -73,7 +73,7 @@ class Components(NamedTuple):
 async def open_components(
     settings: Settings, check: Callable[[Topic], None] = lambda _: None
 ) -> AsyncIterator[Components]:
-    """Create the topics that are missing, and load everything. `check` may refuse the events topic first."""
+    """Create missing topics, and load the components. `check` may first refuse the events topic."""
     async with Cluster.connect(settings) as cluster, AsyncExitStack() as stack:
         check(events := (await cluster.ensure(topic_configs(settings)))[settings.events])
         await check_output_topics(settings, cluster)

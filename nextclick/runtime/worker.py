@@ -1,4 +1,4 @@
-"""Wiring the agents to their servers, and running them until told to stop."""
+"""Assembling a worker: the Faust agents, their stages, and their Kafka and Redis clients."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -31,11 +31,11 @@ class Worker(NamedTuple):
     store: StateStore
     progress: Progress
     metrics: WorkerMetrics
-    sampler: Poller
+    poller: Poller
     ends: list[asyncio.Future[Any]]  # the worker has stopped once one of them is done
 
     async def sleep(self, seconds: float | None) -> None:
-        """Let the worker run, and raise the fault that ends it meanwhile."""
+        """Wait for `seconds` or until the worker stops, and raise the error that stopped it, if any."""
         ended, _ = await asyncio.wait(self.ends, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         for end in ended:
             end.result()
@@ -43,7 +43,7 @@ class Worker(NamedTuple):
 
 def add_eviction_check(app: BatchApp, store: StateStore) -> None:
     async def check_eviction() -> None:
-        """Stop the worker if the policy has changed, by an operator's hand or through a failover."""
+        """Stop the worker if an operator or a failover has changed Redis's eviction policy."""
         try:
             await asyncio.to_thread(store.check_eviction)
         except Exception as error:
@@ -54,33 +54,35 @@ def add_eviction_check(app: BatchApp, store: StateStore) -> None:
 
 @asynccontextmanager
 async def working(settings: Settings) -> AsyncIterator[Worker]:
-    """Run the agents on this event loop."""
+    """Run a worker on this event loop for the length of the `async with` block."""
     store = StateStore(settings)
     check_rights(settings)
     store.check_eviction()
     async with open_components(
         settings, lambda events: check_layout(settings, events, store.layout())
-    ) as parts:
-        producer, feed, erasures = parts.producer, parts.feed, parts.shared.erasures
-        intake = Intake(settings, parts.decoder, store, producer, parts.events, erasures)
-        # Intake, behaviour and commits need the GIL. On threads of their own they would only pass it around.
+    ) as components:
+        producer, feed, erasures = components.producer, components.feed, components.shared.erasures
+        intake = Intake(settings, components.decoder, store, producer, components.events, erasures)
+        # Intake, behaviour and commits all need the GIL, so separate threads would only contend for it.
         thread = OneThread("stream")
-        owner = VisitorStateStage(
+        visitor_state = VisitorStateStage(
             settings, settings, store, erasures, thread, lambda: read_loop.progress.caught_up
         )
-        read_loop: ReadLoop = ReadLoop(settings.name, parts.cluster, [owner, intake])
+        read_loop: ReadLoop = ReadLoop(settings.name, components.cluster, [visitor_state, intake])
         app = BatchApp(settings, read_loop)
         add_intake(app, intake, thread)
-        changes = add_behaviour(app, owner, SessionCloser(settings, owner, read_loop, store, producer))
-        add_inference(app, changes, owner, parts.current, feed, Delivery(settings, producer))
-        add_snapshots(app, owner, feed, settings.snapshot_every)
+        changes = add_behaviour(
+            app, visitor_state, SessionCloser(settings, visitor_state, read_loop, store, producer)
+        )
+        add_inference(app, changes, visitor_state, components.current, feed, Delivery(settings, producer))
+        add_snapshots(app, visitor_state, feed, settings.snapshot_every)
         add_eviction_check(app, store)
-        sampler = Poller(LagGauge(settings, parts.cluster), store)
-        metrics = WorkerMetrics(parts, read_loop, store, sampler)
-        async with parts.following(read_loop.report):
+        poller = Poller(LagGauge(settings, components.cluster), store)
+        metrics = WorkerMetrics(components, read_loop, store, poller)
+        async with components.following(read_loop.report):
             try:
                 ends = [asyncio.create_task(app.run()), read_loop.failure]
-                yield Worker(store, read_loop.progress, metrics, sampler, ends)
+                yield Worker(store, read_loop.progress, metrics, poller, ends)
             finally:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(app.stop(), _STOP_S)

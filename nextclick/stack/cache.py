@@ -17,7 +17,7 @@ def cache_folder() -> Path:
 
 
 def fetch_once(name: str, description: str, fill: Callable[[Path], None]) -> Path:
-    """The cache's folder `name`. It appears only once `fill` has completed a draft of it."""
+    """Return the cache's folder `name`. If it is missing, `fill` writes a draft, which is then renamed."""
     folder = cache_folder() / name
     if folder.exists():
         return folder

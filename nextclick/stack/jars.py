@@ -18,7 +18,7 @@ COPY_DEPENDENCIES = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy
 
 
 def kafka_jars(java: Path) -> Path:
-    """The folder that holds Kafka's class path."""
+    """Return the folder of Kafka's jars, and download them on first use."""
     return fetch_once(
         f"kafka-{KAFKA_VERSION}", f"Apache Kafka {KAFKA_VERSION}", lambda draft: _download(java, draft)
     )
@@ -47,7 +47,7 @@ def _download(java: Path, target: Path) -> None:
 
 
 def _trust_system_authorities(java: Path, workspace: Workspace) -> str:
-    """The JVM option for it. conda-forge's JDK knows public authorities only, and not a company proxy's."""
+    """Return a JVM option to trust the system's CAs. conda-forge's JDK lacks a company proxy's."""
     authorities = ssl.create_default_context().get_ca_certs(binary_form=True)
     (workspace.folder / "system.pem").write_text("".join(map(ssl.DER_cert_to_PEM_cert, authorities)))
     workspace.run(

@@ -35,7 +35,7 @@ REDIS = Program("redis-server", r"v=([\d.]+)", (6, 2), "redis-server", "8")
 
 
 def find(program: Program, env: Mapping[str, str] | None = None) -> Path:
-    """The path of a `program` that is new enough, installing one if need be."""
+    """Return the path of a `program` that is new enough, and install one if there is none."""
     on_path = shutil.which(program.command)
     if on_path and _version(program, on_path, env) >= program.oldest:
         return Path(on_path).absolute()

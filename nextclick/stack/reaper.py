@@ -1,6 +1,6 @@
 """The script that clears a workspace: `python reaper.py PROCESS_GROUP FOLDER`.
 
-It waits for a byte or for the end of its standard input. The kernel closes that pipe however its owner
+It waits for a byte or for the end of its standard input. The kernel closes that pipe however the parent
 ends, SIGKILL included.
 """
 

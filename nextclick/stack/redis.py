@@ -8,7 +8,7 @@ from nextclick.stack.workspace import Command, Workspace
 
 
 def redis_node(workspace: Workspace, port: int, options: Command = ()) -> Server:
-    """An unstarted Redis that evicts nothing, and writes a snapshot only when told to."""
+    """Return an unstarted Redis that evicts nothing, and writes a snapshot only when told to."""
     name = f"redis-{port}"
     data = workspace.folder / name
     data.mkdir()

@@ -16,7 +16,7 @@ POLL_INTERVAL_S = 0.05
 
 
 def free_ports(count: int) -> list[int]:
-    """Distinct loopback ports that nothing listens on."""
+    """Return distinct loopback ports that nothing listens on."""
     with ExitStack() as held:
         sockets = [held.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
         return [each.getsockname()[1] for each in sockets]
@@ -24,14 +24,14 @@ def free_ports(count: int) -> list[int]:
 
 @dataclass
 class Server:
-    """A command that serves `port`. Started again after its end, it has the same port and data."""
+    """A server process on `port`. After a restart it has the same port and data."""
 
     name: str
     workspace: Workspace
     command: Command
     port: int
     answers: Callable[[], bool]
-    """Asks the server a question in its own protocol."""
+    """Returns whether the server responds to a request in its own protocol."""
     process: subprocess.Popen[bytes] = field(init=False)
 
     @property
@@ -55,7 +55,7 @@ class Server:
             raise self._error(f"was ended by signal {-status}" if status < 0 else f"exited with {status}")
 
     def _listens(self) -> bool:
-        # Clients log an error for each refused connection, so they are not asked until this holds.
+        # Clients log an error for each refused connection, so check with a bare socket first.
         with socket.socket() as probe:
             return probe.connect_ex((LOOPBACK, self.port)) == 0
 

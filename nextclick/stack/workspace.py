@@ -1,4 +1,4 @@
-"""A temporary folder and child processes that end with their owner."""
+"""A temporary folder and child processes that are removed when this process ends."""
 
 import re
 import subprocess
@@ -14,7 +14,7 @@ from streams.errors import NextclickError
 Command = Sequence[str | Path]
 
 LOG_TAIL_LINES = 200
-COMPLAINT = re.compile(
+ERROR_LINE = re.compile(
     r"\b(ERROR|FATAL)\b|^(Caused by:|Error|Exception)|(Exception|Error):|[Ff]ailed|Can't|Could not"
 )
 
@@ -25,7 +25,7 @@ class Workspace:
     def __enter__(self) -> Self:
         self.folder = Path(tempfile.mkdtemp(prefix="nextclick-stack-"))
         # An idle leader keeps the process group alive while servers come and go. Outside the terminal's
-        # group, they do not hear a Ctrl-C before their clients have finished.
+        # group, they get no Ctrl-C before their clients have finished.
         self._leader = subprocess.Popen(["cat"], stdin=subprocess.PIPE, process_group=0)
         self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", reaper.__file__, str(self._leader.pid), self.folder],
@@ -60,12 +60,12 @@ class Workspace:
         return process
 
     def run(self, name: str, command: Command, way_out: str, env: Mapping[str, str] | None = None) -> None:
-        """Run `command` to its end; its failure is an error that closes with `way_out`."""
+        """Run `command` and wait. If it fails, raise an error that gives the cause and then `way_out`."""
         if self.spawn(name, command, env).wait() != 0:
             raise NextclickError(f"{name} failed: {self.cause(name)}; {way_out}")
 
     def cause(self, name: str) -> str:
-        """The line of a log that best says what went wrong."""
+        """Return the line of the log `name` that best says what went wrong."""
         return cause_in(self._log(name).read_text(errors="replace"))
 
     def _log(self, name: str) -> Path:
@@ -73,10 +73,10 @@ class Workspace:
 
 
 def cause_in(log: str) -> str:
-    """The deepest cause in a Java trace, else the first complaint near the end, else the last line."""
+    """Return a Java trace's deepest cause, else the first error line near the end, else the last line."""
     # Maven ends a line with a colon and gives the reason on the next.
     log = re.sub(r":\n\[ERROR\]\s+", ": ", log)
     lines = [line.strip() for line in log.splitlines()[-LOG_TAIL_LINES:] if line.strip()]
     causes = [line for line in lines if line.startswith("Caused by:")]
-    complaints = [line for line in lines if COMPLAINT.search(line)]
-    return (causes[-1:] or complaints[:1] or lines[-1:] or ["its log is empty"])[0]
+    errors = [line for line in lines if ERROR_LINE.search(line)]
+    return (causes[-1:] or errors[:1] or lines[-1:] or ["its log is empty"])[0]

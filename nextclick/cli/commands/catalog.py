@@ -1,4 +1,4 @@
-"""`nextclick catalog`: a file of items, onto the catalogue topic."""
+"""`nextclick catalog`: send a file of items to the catalogue topic."""
 
 from contextlib import aclosing
 from pathlib import Path
@@ -15,7 +15,7 @@ from streams.transport.kafka.producer import Producer
 
 
 def catalog_from(path: Path | None, settings: Settings) -> Catalog:
-    """Return the catalogue of a file, for commands that run with no server."""
+    """Load a catalogue from a file, for commands that run with no server. With no path, it is empty."""
     catalog = Catalog(settings.only_listed)
     if path:
         catalog.apply(changes_of(read_catalog(path)))

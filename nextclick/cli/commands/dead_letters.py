@@ -1,4 +1,4 @@
-"""`nextclick dead-letters`."""
+"""`nextclick dead-letters`: summarise the rejected records, or re-send those that can now be read."""
 
 from collections import Counter
 from contextlib import aclosing
@@ -21,24 +21,26 @@ from streams.transport.kafka.scan import scanning
 _SHOWN_BYTES = 120
 
 
-async def _show(letters: DeadLetterQueue) -> None:
+async def _show(queue: DeadLetterQueue) -> None:
     counts: Counter[str] = Counter()
-    examples: dict[str, DeadLetter] = {}
+    first_of: dict[str, DeadLetter] = {}
     readable = 0
-    async for _, some in letters.waiting():
-        for letter in some.values():
-            counts[letter.reason] += 1
-            examples.setdefault(letter.reason, letter)
-        batch = letters.decode(some.values())
+    async for _, dead_letters in queue.waiting():
+        for dead_letter in dead_letters.values():
+            counts[dead_letter.reason] += 1
+            first_of.setdefault(dead_letter.reason, dead_letter)
+        batch = queue.decode(dead_letters.values())
         readable += len(np.unique(batch["record"].to_numpy()[batch["kind"].to_numpy() != Kind.REJECTED]))
     for reason, count in counts.most_common():
-        letter = examples[reason]
-        print(f"{count:>9,}  {_printable(f'{reason}: {letter.detail}')}")
-        value = letter.value and letter.value[:_SHOWN_BYTES]
-        place = _printable(f"{letter.topic} partition {letter.partition} offset {letter.offset}")
+        dead_letter = first_of[reason]
+        print(f"{count:>9,}  {_printable(f'{reason}: {dead_letter.detail}')}")
+        value = dead_letter.value and dead_letter.value[:_SHOWN_BYTES]
+        place = _printable(
+            f"{dead_letter.topic} partition {dead_letter.partition} offset {dead_letter.offset}"
+        )
         print(f"{'':11}as in {place}: {value!r}")
-    way_on = f"; the present settings read {readable:,} of them, which --resend sends on" if readable else ""
-    print(f"{counts.total():,} dead letters{way_on}")
+    hint = f"; the present settings read {readable:,} of them, which --resend sends on" if readable else ""
+    print(f"{counts.total():,} dead letters{hint}")
 
 
 def _printable(text: str) -> str:
@@ -50,14 +52,14 @@ async def _run(settings: Settings, resend: bool) -> None:
         Cluster.connect(settings) as cluster,
         scanning(settings, cluster, settings.dead_letters_topic, resend_group(settings)) as scanner,
     ):
-        letters = DeadLetterQueue(settings, cluster, scanner, ClickDecoder(settings))
+        queue = DeadLetterQueue(settings, cluster, scanner, ClickDecoder(settings))
         if not resend:
-            await _show(letters)
+            await _show(queue)
             return
         if not (events := (await cluster.describe([settings.events])).get(settings.events)):
             raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' name and prefix")
         async with aclosing(Producer(settings)) as producer:
-            resent, remaining = await letters.resend(
+            resent, remaining = await queue.resend(
                 producer, events, await read_ledger(settings, cluster, Erasures())
             )
         print(f"re-sent {resent:,} events; {remaining:,} dead letters remain")

@@ -1,4 +1,4 @@
-"""The demo's steps, and what it prints."""
+"""`nextclick demo`: start a local stack, train, stream clicks through a worker, and print the lists."""
 
 import asyncio
 import json
@@ -37,7 +37,7 @@ from streams.events import make_batch
 from streams.transport.kafka.cluster import client_options
 
 _SHOWN_ITEMS, _SHOWN_CLICKS = 4, 10
-_PATIENCE_S = 120
+_TIMEOUT_S = 120
 _COLOURS = dict(zip(PRODUCTS, ("yellow", "green", "red", "magenta", "blue", "cyan"), strict=True))
 _STYLES = {name: _COLOURS[department] for department, names in PRODUCTS.items() for name in names}
 
@@ -68,7 +68,7 @@ def run_demo(settings: Settings, log: str | None, stay: bool | None) -> None:
 
     console.print("Starting Kafka and Redis", style="bold")
     with local_stack() as servers, TemporaryDirectory(prefix="nextclick-models-") as models:
-        # The clicks are sent as read, so the log's mapping must not be applied to them again.
+        # The clicks are sent already mapped, so the worker must not apply the log's mapping again.
         as_read: dict[str, Any] = {"field": {}, "event_aliases": {}, "ignore_events": ()}
         own = {"kafka": (servers.kafka,), "redis": SecretStr(servers.redis), "models": models}
         listening = {"host": LOOPBACK, "read_token": None, "events_token": None, "admin_token": None}
@@ -90,7 +90,7 @@ def _shopper(now_ms: int) -> pa.Table:
 
 
 def _busy_visitor(traffic: pa.Table) -> tuple[pa.Table, pa.Table]:
-    """Part the clicks of the visitor with the most items from the others'."""
+    """Split the traffic into everyone else's clicks and the first of the visitor with the most items."""
     if not len(traffic):
         raise NextclickError("the log has a single click; the demo needs some to train on and some to stream")
     variety = traffic.group_by("user_id", use_threads=False).aggregate([("item_id", "count_distinct")])
@@ -110,11 +110,11 @@ async def _stream(settings: Settings, worker: Worker, traffic: pa.Table, followe
     async with _lists(settings) as lists:
 
         async def answers(clicks: pa.Table) -> list[Any]:
-            """Send the clicks, and return their lists once the worker has dealt with them all."""
+            """Send the clicks, wait until the worker has processed them all, and return their lists."""
             before = worker.store.counts()
             await send_events(clicks, settings)
-            async with asyncio.timeout(_PATIENCE_S):
-                while _settled(done := worker.store.counts() - before) < len(clicks):
+            async with asyncio.timeout(_TIMEOUT_S):
+                while _processed(done := worker.store.counts() - before) < len(clicks):
                     await worker.sleep(0.02)
                 return [json.loads((await lists.getone()).value) for _ in range(done["accepted"])]
 
@@ -128,7 +128,7 @@ async def _stream(settings: Settings, worker: Worker, traffic: pa.Table, followe
 
 
 async def _stay(settings: Settings, worker: Worker, clicks: pa.Table, invitation: str) -> None:
-    """Keep the clicks coming until told to stop."""
+    """Keep sending clicks until SIGINT or SIGTERM."""
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -142,7 +142,8 @@ async def _stay(settings: Settings, worker: Worker, clicks: pa.Table, invitation
         await asyncio.wait([sending])
 
 
-def _settled(counts: Counter[str]) -> int:
+def _processed(counts: Counter[str]) -> int:
+    """Count the processed events. A retimed one is also counted under its outcome."""
     return counts.total() - counts["retimed"]
 
 

@@ -1,4 +1,4 @@
-"""`nextclick evaluate`."""
+"""`nextclick evaluate`: backtest on logs, and print the scores beside those of baselines."""
 
 import sys
 from collections.abc import Sequence
@@ -19,15 +19,15 @@ USUAL_CUTOFF = 20
 
 
 def _check_report(report: Path) -> None:
-    """Refuse a place that is no good now, rather than after minutes of work."""
+    """Refuse an unusable report path now, rather than after minutes of work."""
     if report.suffix.lower() not in (".html", ".htm") or report.is_dir():
         raise NextclickError(f"{report}: the report is a web page; give --report a file that ends in .html")
     if not report.parent.is_dir():
         raise NextclickError(f"{report}: there is no folder {report.parent}; create it first")
 
 
-def _as_it_was(path: Path) -> Catalog:
-    """What is sold out today was for sale when the log's visitors clicked it."""
+def _all_available(path: Path) -> Catalog:
+    """Load a catalogue with every item available: one that is sold out now was for sale when clicked."""
     catalog = Catalog()
     catalog.apply(changes_of([msgspec.structs.replace(item, available=True) for item in read_catalog(path)]))
     return catalog
@@ -48,11 +48,11 @@ def run_evaluate(
         _check_report(report)
     cutoff = settings.top_k if "top_k" in settings.model_fields_set else USUAL_CUTOFF
     ranking = settings.model_copy(update={"top_k": cutoff})
-    plan = BacktestOptions(
-        settings, settings, ranking, lists, not no_ablation, _as_it_was(catalog) if catalog else None
+    options = BacktestOptions(
+        settings, settings, ranking, lists, not no_ablation, _all_available(catalog) if catalog else None
     )
     evaluation = backtest(
-        read_events(logs, settings), plan, lambda name: print(f"ran {name}", file=sys.stderr)
+        read_events(logs, settings), options, lambda name: print(f"ran {name}", file=sys.stderr)
     )
     if json:
         print(msgspec.json.encode(evaluation).decode())

@@ -16,17 +16,17 @@ from streams.transport.kafka.peek import source_topics
 from streams.transport.kafka.producer import Producer
 from streams.transport.redis.store import StateStore
 
-_REDIS_PATIENCE_S = 3
+_REDIS_TIMEOUT_S = 3
 
 
 async def _forget(settings: Settings, user_id: str) -> None:
     async with Cluster.connect(settings) as cluster, aclosing(Producer(settings)) as producer:
-        # Under a wrong name, new topics would take the erasure and no worker would hear of it.
+        # Under a wrong name, the erasure would go to new topics that no worker reads.
         if not (events := (await cluster.describe([settings.events])).get(settings.events)):
             raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' name and prefix")
         await cluster.ensure(topic_configs(settings, settings.erasures))
         signed = True
-        if not await has_read_clicks(settings, cluster, settings.name):  # it may have been given a name alone
+        if not await has_read_clicks(settings, cluster, settings.name):  # perhaps only --name was given
             clicks = await source_topics(settings, cluster, settings.events)
             if clicks and clicks.isdisjoint(settings.clicks_topic):
                 settings, signed = settings.model_copy(update={"clicks_topic": tuple(clicks)}), False
@@ -36,11 +36,11 @@ async def _forget(settings: Settings, user_id: str) -> None:
 def run_forget(settings: Settings, user_id: str) -> None:
     check_user_id(user_id)
     store, known = None, False
-    with suppress(NextclickError, *TRANSIENT_ERRORS):  # before the erasure, which a worker acts on at once
-        known = bool((store := StateStore(settings, _REDIS_PATIENCE_S)).state(user_id))
+    with suppress(NextclickError, *TRANSIENT_ERRORS):  # look first: a worker deletes the state at once
+        known = bool((store := StateStore(settings, _REDIS_TIMEOUT_S)).state(user_id))
     uvloop.run(_forget(settings, user_id))
     try:
-        (store or StateStore(settings, _REDIS_PATIENCE_S)).delete(user_id)
+        (store or StateStore(settings, _REDIS_TIMEOUT_S)).delete(user_id)
     except (NextclickError, *TRANSIENT_ERRORS) as error:
         print(f"{describe_error(error)}; a worker removes the state once it runs", file=sys.stderr)
         store = None

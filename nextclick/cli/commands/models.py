@@ -1,4 +1,4 @@
-"""`nextclick models`: looking at versions, and choosing the current one."""
+"""`nextclick models`: inspect model versions, and choose the current one."""
 
 import sys
 from datetime import UTC, datetime
@@ -16,10 +16,11 @@ from streams.storage.ownership import Identity
 from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
 from streams.transport.redis.store import StateStore
 
-_PATIENCE_S = 1.0
+_REDIS_TIMEOUT_S = 1.0
 
 
 def _own_store(settings: Settings) -> ModelStore:
+    """Open the model store for writing, and refuse one that belongs to another installation."""
     store = ModelStore(settings.models)
     if user := Identity.offline(settings):
         store.ownership.check(user)
@@ -27,8 +28,9 @@ def _own_store(settings: Settings) -> ModelStore:
 
 
 def _live(settings: Settings) -> dict[str, Any]:
+    """Return each version's live scores from Redis, or none if Redis cannot be read."""
     try:
-        scores = live_scores(StateStore(settings, _PATIENCE_S).statistics())
+        scores = live_scores(StateStore(settings, _REDIS_TIMEOUT_S).statistics())
     except (NextclickError, *TRANSIENT_ERRORS) as error:
         print(f"no live scores: {describe_error(error)}", file=sys.stderr)
         return {}

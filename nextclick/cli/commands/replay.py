@@ -1,4 +1,4 @@
-"""`nextclick replay`: the worker's engine over a log, with no server."""
+"""`nextclick replay`: run the worker's engine over logs, with no server."""
 
 import sys
 from collections.abc import Sequence

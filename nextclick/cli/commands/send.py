@@ -1,4 +1,4 @@
-"""`nextclick send`: a log, produced as clicks."""
+"""`nextclick send`: produce the events of logs to the first click topic."""
 
 import sys
 import time
@@ -16,6 +16,7 @@ __all__ = ["click_messages", "ending_now", "run_send", "send_events"]
 
 
 def ending_now(events: pa.Table) -> pa.Table:
+    """Shift all times by the same amount, so that the newest event happens now."""
     times = events["timestamp"]
     shifted = pc.add(times, time.time_ns() // 1_000_000 - pc.max(times).as_py())
     return events.set_column(events.schema.get_field_index("timestamp"), "timestamp", shifted)

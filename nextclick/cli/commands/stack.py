@@ -1,4 +1,4 @@
-"""`nextclick stack`."""
+"""`nextclick stack`: run a local Kafka and Redis until stopped."""
 
 from contextlib import suppress
 

@@ -1,4 +1,4 @@
-"""`nextclick status`: how an installation is doing, asked of Kafka, Redis and the model store."""
+"""`nextclick status`: query Kafka, Redis and the model store for the state of an installation."""
 
 import asyncio
 import math
@@ -27,7 +27,7 @@ from streams.transport.redis.store import StateStore
 Section = dict[str, Any]
 
 _SAMPLE_S = 1.0
-_KAFKA_PATIENCE_S = 8
+_KAFKA_TIMEOUT_S = 8
 _SHARES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 _NO_COORDINATOR_YET = (
     GroupCoordinatorNotAvailableError,
@@ -36,9 +36,9 @@ _NO_COORDINATOR_YET = (
 )
 
 
-async def _ask_kafka(settings: Settings) -> Section:
+async def _read_kafka(settings: Settings) -> Section:
     async with (
-        asyncio.timeout(_KAFKA_PATIENCE_S),
+        asyncio.timeout(_KAFKA_TIMEOUT_S),
         Cluster.connect(settings) as cluster,
         (gauge := LagGauge(settings, cluster)).connected(),
     ):
@@ -50,11 +50,11 @@ async def _ask_kafka(settings: Settings) -> Section:
                 await asyncio.sleep(0.2)
 
 
-def _percentiles(bands: Mapping[float, int]) -> Section | None:
-    """Return the bounds of the band that each percentile lies in, if any event was timed."""
-    if not (total := sum(bands.values())):
+def _percentiles(buckets: Mapping[float, int]) -> Section | None:
+    """Return the bounds of the histogram bucket of each percentile, or None if no event was timed."""
+    if not (total := sum(buckets.values())):
         return None
-    rows = list(zip((0, *bands), bands, accumulate(bands.values()), strict=False))
+    rows = list(zip((0, *buckets), buckets, accumulate(buckets.values()), strict=False))
     return {
         name: next(
             {"over_ms": low, "up_to_ms": high if math.isfinite(high) else None}
@@ -65,7 +65,7 @@ def _percentiles(bands: Mapping[float, int]) -> Section | None:
     }
 
 
-def _ask_redis(settings: Settings) -> Section:
+def _read_redis(settings: Settings) -> Section:
     store = StateStore(settings, PATIENCE_S)
     before, started = figures_of(store.totals()), time.monotonic()
     time.sleep(_SAMPLE_S)
@@ -87,7 +87,7 @@ def _ask_redis(settings: Settings) -> Section:
     }
 
 
-def _ask_models(settings: Settings, faults: dict[str, str]) -> Section:
+def _read_models(settings: Settings, faults: dict[str, str]) -> Section:
     """Describe the version that a worker loads: the current one, or if that is bad the last good one."""
     store, model = ModelStore(settings.models), None
     if (current := store.current()) is not None:
@@ -104,20 +104,20 @@ def _ask_models(settings: Settings, faults: dict[str, str]) -> Section:
 
 
 async def _gather(settings: Settings) -> Section:
-    """Return a section from each source. One that fails is None, and its cause is among the `faults`."""
+    """Query all three sources. One that fails gives None, and its cause goes under `faults`."""
     faults: dict[str, str] = {}
 
-    async def attempt(name: str, asking: Awaitable[Section]) -> Section | None:
+    async def attempt(name: str, reading: Awaitable[Section]) -> Section | None:
         try:
-            return await asking
+            return await reading
         except (NextclickError, OSError, *TRANSIENT_ERRORS) as error:
             faults[name] = describe_error(error)
             return None
 
     kafka, redis, model = await asyncio.gather(
-        attempt("kafka", _ask_kafka(settings)),
-        attempt("redis", asyncio.to_thread(_ask_redis, settings)),
-        attempt("model", asyncio.to_thread(_ask_models, settings, faults)),
+        attempt("kafka", _read_kafka(settings)),
+        attempt("redis", asyncio.to_thread(_read_redis, settings)),
+        attempt("model", asyncio.to_thread(_read_models, settings, faults)),
     )
     if kafka and not kafka["workers"]:
         faults["workers"] = f"no worker of {settings.name} is running; start one with nextclick worker"

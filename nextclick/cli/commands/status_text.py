@@ -1,4 +1,4 @@
-"""The answer of `nextclick status`, for a person."""
+"""Formatting the result of `nextclick status` as text."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -19,7 +19,7 @@ def _counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items()) or "none"
 
 
-def _band(over_ms: int, up_to_ms: int | None) -> str:
+def _bucket(over_ms: int, up_to_ms: int | None) -> str:
     return f"<= {up_to_ms:,} ms" if up_to_ms else f"> {over_ms:,} ms"
 
 
@@ -34,8 +34,8 @@ def _kafka(found: Mapping[str, Any]) -> Rows:
 
 def _redis(found: Mapping[str, Any]) -> Rows:
     yield "rate", f"{found['accepted_per_second']:,.0f} accepted events a second"
-    for span, bands in found["latency"].items():
-        shown = ", ".join(f"{name} {_band(**band)}" for name, band in (bands or {}).items())
+    for span, buckets in found["latency"].items():
+        shown = ", ".join(f"{name} {_bucket(**bucket)}" for name, bucket in (buckets or {}).items())
         yield f"latency, {span.replace('_', ' ')}", shown or "no lists"
     yield "events", _counts(found["outcomes"])
     yield "rejected", _counts(found["rejected"])

@@ -18,14 +18,14 @@ def run_train(settings: Settings, logs: Sequence[str], force: bool, every: timed
     if every:
         if logs:
             raise NextclickError("--every trains on the archive; name no LOG with it")
-        with suppress(StorageError):  # the trainer waits that out
+        with suppress(StorageError):  # the scheduler retries an unreachable store
             check_stores(settings, from_archive=True)
         run_service(settings, Scheduler(settings, every, force))
         return
     events, erased = training_events(settings, logs)
     if erased:
         print(f"left out {erased:,} events of erased visitors", file=sys.stderr)
-    warm = not logs  # named logs may be of anything, and must give the same model each time
+    warm = not logs  # named logs may be of another shop, and must give the same model each time
     if not (outcome := release(events, settings, force=force, warm=warm)).live:
         raise NextclickError(f"{outcome} (or train with --force)")
     print(outcome, file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`nextclick visitor`: what Redis holds of one visitor."""
+"""`nextclick visitor`: print one visitor's state from Redis."""
 
 import json
 

@@ -14,7 +14,7 @@ from nextclick.settings import Settings
 async def _work_until_stopped(settings: Settings) -> None:
     async with working(settings) as worker, AsyncExitStack() as stack:
         if settings.port:
-            await stack.enter_async_context(worker.sampler.running())
+            await stack.enter_async_context(worker.poller.running())
             await stack.enter_async_context(
                 serving_probes(settings.host, settings.port, worker.progress, worker.metrics)
             )

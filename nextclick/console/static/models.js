@@ -2,7 +2,7 @@
 
 import { el, nothing, show, styled, table } from "./dom.js";
 import { describe, tinted } from "./items.js";
-import { UNKNOWN, count, moment, percent } from "./numbers.js";
+import { UNKNOWN, count, dateTime, percent } from "./numbers.js";
 import { get } from "./server.js";
 import { latestReading } from "./traffic.js";
 
@@ -15,8 +15,8 @@ function versionRow({ version, events, first_ms, last_ms }, current) {
   return [
     el("span", [el("code", version), version === current && el("span.pill.well", "serving")]),
     `${count(events)} events`,
-    moment(first_ms),
-    moment(last_ms),
+    dateTime(first_ms),
+    dateTime(last_ms),
     count(judged),
     percent(hits, judged),
     judged ? (reciprocal_ranks / judged).toFixed(3) : UNKNOWN,

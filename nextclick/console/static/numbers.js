@@ -12,7 +12,7 @@ export const percent = (part, whole) => (whole ? `${((100 * part) / whole).toFix
 
 export const duration = (ms) => (ms < 1000 ? `${ms} ms` : `${ms / 1000} s`);
 
-export function moment(ms) {
+export function dateTime(ms) {
   const date = new Date(ms);
   return Number.isNaN(+date) ? UNKNOWN : date.toISOString().slice(0, 16).replace("T", " ");
 }

@@ -1,4 +1,4 @@
-// Asking the server, and asking the user for the token when it wants one.
+// Requests to the server, with a prompt for the token when it needs one.
 
 import { byId, onSubmit } from "./dom.js";
 
@@ -19,7 +19,7 @@ function askForToken(refused) {
   return new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
 }
 
-async function ask(url, options = {}) {
+async function send(url, options = {}) {
   for (;;) {
     const token = sessionStorage.getItem(TOKEN);
     const headers = { ...options.headers, ...(token && { Authorization: `Bearer ${token}` }) };
@@ -40,11 +40,11 @@ async function documentOf(response) {
 /** Return a route's JSON, or null if it has no such thing. Empty parameters are left out. */
 export async function get(path, parameters = {}) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value));
-  const response = await ask(query.size ? `${path}?${query}` : path);
+  const response = await send(query.size ? `${path}?${query}` : path);
   return response.status === 404 ? null : documentOf(response);
 }
 
 export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
-  return documentOf(await ask(path, { method: "POST", headers, body: JSON.stringify(body) }));
+  return documentOf(await send(path, { method: "POST", headers, body: JSON.stringify(body) }));
 }

@@ -3,7 +3,7 @@
 import { meter } from "./charts.js";
 import { el, nothing, show } from "./dom.js";
 import { chip, describe, itemChip, tinted } from "./items.js";
-import { counted, moment } from "./numbers.js";
+import { counted, dateTime } from "./numbers.js";
 import { get } from "./server.js";
 
 const SHOWN_ITEMS = 12;
@@ -33,7 +33,7 @@ function fact(name, heading, content, whenEmpty) {
 
 function sessionFacts({ session, timestamp }) {
   const events = `${session.truncated ? "over " : ""}${counted(session.events, "event")}`;
-  return [el("b", events), el("small", `last at ${moment(timestamp)} UTC`, { title: `session ${session.id}` })];
+  return [el("b", events), el("small", `last at ${dateTime(timestamp)} UTC`, { title: `session ${session.id}` })];
 }
 
 function interestFacts(interest, itemOf) {

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from nextclick.archive import files, upkeep
+from nextclick.archive import files, maintenance
 from nextclick.archive.files import Archive, Stream
+from nextclick.archive.maintenance import Maintenance
+from nextclick.archive.partition_writer import PartitionWriter
 from nextclick.archive.span import TrainingSpan
-from nextclick.archive.tail import PartitionWriter
-from nextclick.archive.upkeep import Maintenance
 from nextclick.settings import load_settings
 from offline_training.readers import read_log
 from streams.clicks.decoder import ClickDecoder
@@ -55,14 +55,14 @@ class Archiver:
     def __init__(self, location, topic, retention_days=90, erasures=None):
         self.archive, self.topic = Archive(location, "nextclick"), topic
         self.erasures = Erasures() if erasures is None else erasures
-        self.upkeep = Maintenance(self.archive, timedelta(retention_days), self.erasures, lambda: None)
-        self.tail = PartitionWriter(self.archive, STREAM, self.archive.parts(), range(len(topic)))
+        self.maintenance = Maintenance(self.archive, timedelta(retention_days), self.erasures, lambda: None)
+        self.writer = PartitionWriter(self.archive, STREAM, self.archive.files(), range(len(topic)))
 
-    def work(self, records=1000, tidy=True):
-        self.tail.add(self.topic[self.tail.written :][:records], self.erasures)
-        self.tail.flush(self.erasures, self.upkeep.oldest_day())
-        if tidy:
-            self.upkeep.run()
+    def work(self, records=1000, maintain=True):
+        self.writer.add(self.topic[self.writer.written :][:records], self.erasures)
+        self.writer.flush(self.erasures, self.maintenance.oldest_day())
+        if maintain:
+            self.maintenance.run()
         return self
 
 
@@ -82,7 +82,7 @@ def items_on_disk(folder):
 
 def days(location):
     today = datetime.now(UTC).date()
-    return sorted((today - part.day).days for part in Archive(str(location), "nextclick").parts())
+    return sorted((today - file.day).days for file in Archive(str(location), "nextclick").files())
 
 
 def test_clicks_come_back_as_workers_took_them_and_as_a_log(tmp_path):
@@ -130,7 +130,7 @@ def test_two_archivers_that_crash_at_any_step_keep_each_click_once(tmp_path, mon
         return failing
 
     rng, topic, clicks, location = random.Random(seed), Topic(), 0, str(tmp_path)
-    monkeypatch.setattr(upkeep, "_SMALL_FILES", 3)
+    monkeypatch.setattr(maintenance, "_SMALL_FILES", 3)
     with monkeypatch.context() as patch:
         for step in ("write", "delete"):
             patch.setattr(Archive, step, sometimes_failing(getattr(Archive, step)))
@@ -141,8 +141,8 @@ def test_two_archivers_that_crash_at_any_step_keep_each_click_once(tmp_path, mon
             which = rng.randrange(2)
             archiver, archivers[which] = archivers[which] or Archiver(location, topic), None
             with suppress(Crash):
-                archivers[which] = archiver.work(rng.randint(1, 6), tidy=rng.random() < 0.5)
-            if archiver.archive.parts():
+                archivers[which] = archiver.work(rng.randint(1, 6), maintain=rng.random() < 0.5)
+            if archiver.archive.files():
                 assert (so_far := items(location)) == list(range(len(so_far)))
     Archiver(location, topic).work()
     assert items(location) == items_on_disk(tmp_path) == list(range(clicks))
@@ -152,7 +152,7 @@ def test_a_day_that_is_over_becomes_one_file_and_an_old_one_goes(location):
     topic = Topic()
     for number, days_ago in enumerate([9, 9, 2, 2, 2, 0, 0]):
         topic.take_numbered(number, number + 1, days_ago)
-        Archiver(location, topic).work(tidy=False)
+        Archiver(location, topic).work(maintain=False)
     assert days(location) == [0, 0, 2, 2, 2, 9, 9]
     Archiver(location, topic, retention_days=7).work()
     assert (days(location), items(location)) == ([0, 0, 2], [2, 3, 4, 5, 6])
@@ -161,7 +161,7 @@ def test_a_day_that_is_over_becomes_one_file_and_an_old_one_goes(location):
 def test_expired_days_do_not_come_back_from_kafka(tmp_path):
     (topic := Topic()).take_numbered(0, 5, days_ago=9)
     topic.take_numbered(3, 7)
-    Archiver(str(tmp_path), topic, retention_days=7).work(tidy=False)
+    Archiver(str(tmp_path), topic, retention_days=7).work(maintain=False)
     assert items_on_disk(tmp_path) == [5, 6]
 
 
@@ -169,7 +169,7 @@ def test_the_span_is_recent_days_and_at_most_so_many_events(tmp_path):
     topic = Topic()
     for number, days_ago in enumerate([50, 12, 10, 10]):
         topic.take_numbered(3 * number, 3 * number + 3, days_ago)
-        Archiver(str(tmp_path), topic).work(tidy=False)
+        Archiver(str(tmp_path), topic).work(maintain=False)
     assert items(tmp_path) == list(range(3, 12))
     assert items(tmp_path, training_span="1d") == list(range(6, 12))
     assert items(tmp_path, training_events=4) == list(range(8, 12))
@@ -198,7 +198,7 @@ def test_erasure_goes_on_where_old_days_cannot_be_deleted(tmp_path, monkeypatch,
 
 
 def test_a_file_that_is_restored_after_a_sweep_is_swept(tmp_path, monkeypatch):
-    monkeypatch.setattr(upkeep, "_SWEEP_SHARE", float("inf"))
+    monkeypatch.setattr(maintenance, "_SWEEP_SHARE", float("inf"))
     (topic := Topic()).take_numbered(0, 3)
     archiver = Archiver(str(tmp_path), topic).work()
     (file,) = tmp_path.rglob("*.parquet")
@@ -225,7 +225,7 @@ def test_offsets_that_kafka_gives_out_again_are_not_taken_for_archived(tmp_path)
 def test_records_deleted_before_they_were_archived_are_reported(tmp_path, caplog):
     (topic := Topic()).take_numbered(0, 1)
     archive = Archiver(str(tmp_path), topic).work().archive
-    assert PartitionWriter(archive, STREAM, archive.parts(), range(5, 9)).written == 5
+    assert PartitionWriter(archive, STREAM, archive.files(), range(5, 9)).written == 5
     assert "LOST: offsets 1 to 4" in caplog.text
 
 
@@ -233,7 +233,7 @@ def test_a_damaged_file_is_named_and_does_not_stop_the_archiver(tmp_path, caplog
     topic = Topic()
     for number in range(2):
         topic.take_numbered(number, number + 1, days_ago=1)
-        Archiver(str(tmp_path), topic).work(tidy=False)
+        Archiver(str(tmp_path), topic).work(maintain=False)
     (path := min(tmp_path.rglob("*.parquet"))).write_bytes(path.read_bytes()[:-9])
     topic.take_numbered(2, 3)
     Archiver(str(tmp_path), topic).work()

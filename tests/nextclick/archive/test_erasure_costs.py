@@ -5,7 +5,7 @@ import json
 import pyarrow as pa
 import pytest
 
-from nextclick.archive import upkeep, visitor_index
+from nextclick.archive import maintenance, visitor_index
 from nextclick.archive.files import Archive
 from nextclick.archive.former_names import former_archives
 from nextclick.settings import load_settings
@@ -31,8 +31,8 @@ def counted(monkeypatch, owner, method):
 def test_clicks_forwarded_after_the_erasure_are_void_up_to_its_offsets():
     clicks = [{"user_id": "ann", "item_id": n, "timestamp": CUTOFF_MS + 3_600_000} for n in range(4)]
     (topic := Topic()).take(clicks, 0)
-    (order,) = pack(order_of("ann", CUTOFF_MS, {"clicks/c": {0: 3}, "clicks/deleted": {0: 9}}), [])
-    arrivals = gather([([(0, order), (1, topic[0].value)], {})], Erasures())
+    (erasure,) = pack(order_of("ann", CUTOFF_MS, {"clicks/c": {0: 3}, "clicks/deleted": {0: 9}}), [])
+    arrivals = gather([([(0, erasure), (1, topic[0].value)], {})], Erasures())
     assert arrivals.batch["item_id"].to_pylist() == ["", "3"]
 
 
@@ -65,7 +65,7 @@ def test_the_table_is_rebuilt_only_when_it_doubles():
 @pytest.fixture
 def archiver(tmp_path, monkeypatch):
     """Its archive has twenty files, each of a visitor of its own."""
-    monkeypatch.setattr(upkeep, "_SWEEP_SHARE", float("inf"))
+    monkeypatch.setattr(maintenance, "_SWEEP_SHARE", float("inf"))
     archiver = Archiver(str(tmp_path), Topic())
     for number in range(20):
         archiver.topic.take(
@@ -91,7 +91,7 @@ def test_an_erasure_costs_a_read_of_that_visitors_files_only(archiver, tmp_path,
 def test_files_that_the_index_has_no_room_for_are_swept_for_many_erasures_at_once(
     archiver, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(visitor_index, "_MOST_BYTES", 0)
+    monkeypatch.setattr(visitor_index, "_MAX_BYTES", 0)
     reads = counted(monkeypatch, Archive, "visitors")
     erase_one_by_one(archiver, 10)
     assert len(reads) == 20 + 1

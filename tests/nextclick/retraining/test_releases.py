@@ -66,7 +66,7 @@ def test_a_candidate_is_judged_on_events_that_neither_model_has_seen(nextclick, 
             )
         last[click["user_id"]] = click
     assert shown["scores"]["gate_lists"] == moves > 1000
-    assert shown["scores"]["gate_mrr"] > 0.4  # the next item is one along the shelf half the time
+    assert shown["scores"]["gate_mrr"] > 0.4  # the next item is the adjacent product half the time
     assert (shown["settings"]["hmm_states"], shown["current"]) == (6, True)
 
 

@@ -44,14 +44,14 @@ class Server:
         self.clients.enter_context(closing(writer))
         return reader, writer
 
-    async def ask(self, client, path="/"):
+    async def request(self, client, path="/"):
         client[1].write(f"GET {path} HTTP/1.1\r\nHost: a\r\n\r\n".encode())
         await client[0].readuntil(b"done")
 
     async def stall(self, how):
         reader, writer = client = await self.connect()
         if STALLS[how] is None:
-            await self.ask(client)
+            await self.request(client)
         writer.write(STALLS["half a head"] if STALLS[how] is None else STALLS[how])
         if how == "an unread answer":
             await reader.readline()
@@ -88,13 +88,13 @@ def test_at_the_limit_the_stalled_go_and_the_idle_and_the_waiting_stay(monkeypat
 
     async def run():
         async with running() as server:
-            await server.ask(idle := await server.connect())
-            waiting = asyncio.create_task(server.ask(await server.connect(), "/slow"))
+            await server.request(idle := await server.connect())
+            waiting = asyncio.create_task(server.request(await server.connect(), "/slow"))
             await server.entered.wait()
             stalled = [await server.stall(how) for _ in range(12)]
             await until_dropped(stalled[0])
-            await server.ask(await server.connect())
-            await server.ask(idle)
+            await server.request(await server.connect())
+            await server.request(idle)
             server.released.set()
             await waiting
 
@@ -106,10 +106,10 @@ def test_idle_connections_make_room_for_new_ones(monkeypatch):
 
     async def run():
         async with running() as server:
-            await server.ask(oldest := await server.connect())
+            await server.request(oldest := await server.connect())
             for _ in range(10):
                 for client in [await server.connect(), await server.connect()]:
-                    await server.ask(client)
+                    await server.request(client)
             assert await oldest[0].read() == b""
 
     uvloop.run(run())
@@ -119,14 +119,14 @@ def test_idle_connections_make_room_for_new_ones(monkeypatch):
 def test_past_the_deadline_the_stalled_go_and_the_idle_and_the_waiting_stay(monkeypatch, how):
     async def run():
         async with running() as server:
-            await server.ask(idle := await server.connect())
-            waiting = asyncio.create_task(server.ask(await server.connect(), "/slow"))
+            await server.request(idle := await server.connect())
+            waiting = asyncio.create_task(server.request(await server.connect(), "/slow"))
             await server.entered.wait()
             stalled = await server.stall(how)
             monkeypatch.setattr(connections, "DEADLINE_S", 0.1)
             await (stalled[0].read() if how == "nothing" else until_dropped(stalled))
             monkeypatch.setattr(connections, "DEADLINE_S", PATIENCE_S)
-            await server.ask(idle)
+            await server.request(idle)
             server.released.set()
             await waiting
 

@@ -1,4 +1,4 @@
-"""Keeping the archive small and lawful: old days go, small files are merged, erased visitors are removed."""
+"""Archive maintenance: delete expired days, merge small files, and remove erased visitors' events."""
 
 import logging
 import time
@@ -17,39 +17,39 @@ from streams.storage.files import DRAFT, StorageError
 log = logging.getLogger("nextclick")
 
 _SMALL_BYTES = 8 * 2**20
-_SMALL_FILES = 30  # of a partition, in a day that is not over
+_SMALL_FILES = 30  # the current day's files of a partition are merged once there are this many
 _ABANDONED_S = 600
-_SWEEP_SHARE = 0.1  # of the time, at most, goes to looking for erased visitors
+_SWEEP_SHARE = 0.1  # the largest share of time spent looking for erased visitors
 
 Run = list[tuple[ArchiveFile, int]]
 
 
-def _runs(parts: Sequence[ArchiveFile]) -> Iterator[Run]:
-    """Yield what could be one file. It has no gap: the name would claim rows that the file lacks."""
+def _runs(files: Sequence[ArchiveFile]) -> Iterator[Run]:
+    """Yield runs of files to merge. A run has no gap, or the merged name would claim missing offsets."""
     run: Run = []
-    for part, start in cover(parts):
+    for file, start in cover(files):
         if run:
             last, size = run[-1][0], sum(each.size for each, _ in run)
-            follows = (last.stream, last.day, last.end) == (part.stream, part.day, start)
-            if not follows or (size >= _SMALL_BYTES and start == part.first):
+            follows = (last.stream, last.day, last.end) == (file.stream, file.day, start)
+            if not follows or (size >= _SMALL_BYTES and start == file.first):
                 yield run
                 run = []
-        run.append((part, start))
+        run.append((file, start))
     if run:
         yield run
 
 
 class Maintenance:
-    """Blocks. `beat` is called after each step of a long job."""
+    """Blocking maintenance jobs. `heartbeat` is called after each step, to keep the probes passing."""
 
     def __init__(
-        self, archive: Archive, retention: timedelta, erasures: Erasures, beat: Callable[[], None]
+        self, archive: Archive, retention: timedelta, erasures: Erasures, heartbeat: Callable[[], None]
     ) -> None:
         self._archive = archive
         self._retention = retention
         self._erasures = erasures
-        self._beat = beat
-        self.former: Sequence[Archive] = ()  # of other names; they are swept, and otherwise left alone
+        self._heartbeat = heartbeat
+        self.former: Sequence[Archive] = ()  # archives of former names, which are only swept for erasures
         self._index = VisitorIndex(erasures)
         self._next_sweep_at = 0.0
 
@@ -67,52 +67,53 @@ class Maintenance:
 
     def _drop_old(self) -> None:
         archive, oldest = self._archive, self.oldest_day()
-        for day in {part.day for part in archive.parts() if part.day < oldest}:
+        for day in {file.day for file in archive.files() if file.day < oldest}:
             archive.storage.delete_folder(archive.folder(day))
-            self._beat()
-        for file in archive.storage.list(archive.name):
-            if f"/{DRAFT}" in file.name and file.written_s < time.time() - _ABANDONED_S:
-                archive.storage.delete(file.name)
+            self._heartbeat()
+        for stored in archive.storage.list(archive.name):
+            if f"/{DRAFT}" in stored.name and stored.written_s < time.time() - _ABANDONED_S:
+                archive.storage.delete(stored.name)
 
     def _merge(self) -> None:
-        parts, today = self._archive.parts(), datetime.now(UTC).date()
-        for part in {*parts} - {part for part, _ in cover(parts)}:
-            self._archive.delete(part)
-        for run in _runs(parts):
-            overlaps = any(start > part.first for part, start in run[1:])
+        files, today = self._archive.files(), datetime.now(UTC).date()
+        for file in {*files} - {file for file, _ in cover(files)}:
+            self._archive.delete(file)
+        for run in _runs(files):
+            overlaps = any(start > file.first for file, start in run[1:])
             if len(run) > 1 and (overlaps or len(run) >= _SMALL_FILES or run[0][0].day < today):
                 with self._step():
                     self._rewrite(self._archive, run)
 
     def _sweep(self) -> None:
+        """Rewrite the files that hold events of erased visitors."""
         archive_of: dict[ArchiveFile, Archive] = {}
         for archive in (*self.former, self._archive):
             with self._step():
-                archive_of |= dict.fromkeys(archive.parts(), archive)
-        for part in self._index.to_read(archive_of):
+                archive_of |= dict.fromkeys(archive.files(), archive)
+        for file in self._index.to_read(archive_of):
             with self._step(), suppress(FileNotFoundError):  # another archiver has merged it away
-                changes, visitors = len(self._erasures.changes), archive_of[part].visitors(part)
+                changes, visitors = len(self._erasures.changes), archive_of[file].visitors(file)
                 suspect = (self._erasures.cutoffs_of(visitors) != NEVER).any()
-                # A rewritten file is indexed by the next sweep, so a restored backup never passes for it.
-                if not (suspect and self._rewrite(archive_of[part], [(part, part.first)])):
-                    self._index.add(part, keys_of(texts_of(visitors)), changes)
+                # The next sweep indexes a rewritten file, so a restored backup is never taken as clean.
+                if not (suspect and self._rewrite(archive_of[file], [(file, file.first)])):
+                    self._index.add(file, keys_of(texts_of(visitors)), changes)
 
     @contextmanager
     def _step(self) -> Iterator[None]:
-        """A file that is damaged or cannot be deleted must not keep new events, or erasures, from others."""
+        """Log a damaged or undeletable file and go on: it must not hold up new events or other erasures."""
         try:
             yield
         except (DamagedFileError, StorageError) as error:
             log.error("%s", error)
-        self._beat()
+        self._heartbeat()
 
     def _rewrite(self, archive: Archive, run: Run) -> bool:
-        """Make one file of a run, less what is erased, and return whether that changed anything."""
+        """Merge a run into one file without erased events, and return whether anything changed."""
         (first, _), (last, _) = run[0], run[-1]
-        rows = pa.concat_tables(archive.read(part, 0 if part is first else at) for part, at in run)
+        rows = pa.concat_tables(archive.read(file, 0 if file is first else at) for file, at in run)
         kept, whole = without_erased(rows, first.stream, self._erasures), first._replace(end=last.end)
         if changed := len(run) > 1 or len(kept) < len(rows):
-            archive.write(whole, kept, archive.marks(last))
-        for part, _ in run if len(run) > 1 else ():  # only once the new file is in place
-            archive.delete(part)
+            archive.write(whole, kept, archive.high_water_marks(last))
+        for file, _ in run if len(run) > 1 else ():  # only once the new file is in place
+            archive.delete(file)
         return changed
