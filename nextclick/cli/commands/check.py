@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 import uvloop
 
 from nextclick.settings import Settings
+from offline_training.data.sessions import cut_sessions
 from offline_training.readers import Log, read_log
 from offline_training.readers.chunks import object_chunk
 from offline_training.readers.tally import Tally
@@ -42,10 +43,7 @@ async def _read_topic(settings: Settings, topic: str) -> Log:
 
 
 def _session_lengths(events: pa.Table, gap_ms: int) -> np.ndarray:
-    visitors = pc.index_in(events["user_id"], pc.unique(events["user_id"])).to_numpy()
-    order = np.argsort(visitors, kind="stable")
-    starts = (np.diff(visitors[order]) != 0) | (np.diff(events["timestamp"].to_numpy()[order]) > gap_ms)
-    return np.diff(np.flatnonzero(np.r_[True, starts, True]))
+    return np.diff(np.flatnonzero(cut_sessions(events, gap_ms).opens_session), append=len(events))
 
 
 def _describe(log: Log, gap_ms: int) -> Iterator[str]:
