@@ -75,7 +75,7 @@ def add_snapshots(
     app: BatchApp, owner: VisitorStateStage, feed: SignalFeed, snapshot_every: timedelta
 ) -> None:
     async def take_snapshot() -> None:
-        """Any worker's tables would do, so the owner of the first partition does it for all."""
+        """Save the live signals if this worker owns partition 0. All workers hold the same counts."""
         try:
             if 0 in owner.partitions and not owner.partitions[0].dropped:
                 await feed.snapshot()

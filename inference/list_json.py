@@ -1,4 +1,4 @@
-"""Lists as the JSON that readers get."""
+"""Writes lists as JSON, for the topic, HTTP and `replay`."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Views in, lists as JSON out, with the model version that is current."""
+"""Ranks views with the current model version, and writes the lists as JSON."""
 
 import logging
 import time
@@ -21,6 +21,7 @@ from streams.errors import NextclickError
 from streams.events import EventBatch
 from streams.jit.kernels import Ints
 from streams.repartition.batch import RepartitionedBatch
+from streams.signals.searches import compile_searches
 from streams.stages.warm_up import sample_batch
 from streams.visitors.views import Views
 
@@ -80,6 +81,7 @@ class Recommender:
     def warm_up(self) -> None:
         """Compile or load the kernels, which serve every later model too. No other thread may rank yet."""
         arrivals, applied = sample_batch()
+        compile_searches(applied.views)
         self.answer(applied.views, arrivals, np.zeros(1, np.int32))
 
 
@@ -96,7 +98,7 @@ class CurrentRecommender:
         self.recommender = Recommender(None, settings, shared)
 
     def refresh(self) -> None:
-        """Blocks, but holds no list up: a batch takes `recommender` once, and gets the old or the new."""
+        """Load the store's current version if it has changed. Ranking goes on with the old one meanwhile."""
         try:
             version = self._store.current()
             if version == self.recommender.version:
@@ -104,13 +106,13 @@ class CurrentRecommender:
             elif version is None:
                 raise NextclickError("the model store has lost its current version; promote one")
             elif version != self._bad[0] or time.monotonic() >= self._bad[1]:
-                self._take_up(version)
+                self._switch_to(version)
         except NextclickError as error:
             if str(error) != self.trouble:
                 log.error("%s; still serving %s", error, self.recommender.version or "without a model")
             self.trouble, self.failures = str(error), self.failures + 1
 
-    def _take_up(self, version: str) -> None:
+    def _switch_to(self, version: str) -> None:
         try:
             self._serve(self._store.load(version))
             self.trouble = None

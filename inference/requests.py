@@ -1,4 +1,4 @@
-"""What is asked of a list. On the topic it is the settings; a request may ask for more."""
+"""A request for a list. A click on the topic is a request with every option left to the settings."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -6,17 +6,14 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from inference.catalog.index import category_term, words_of
+from inference.catalog.terms import category_term
 from inference.settings import RankingSettings
 from streams.jit.kernels import Longs, Records
 from streams.jit.strings import keys_of, texts_of
-from streams.visitors.views import Views
-
-QUERY_WORDS = 6
 
 
 class ListRequest(msgspec.Struct, kw_only=True):
-    """None stands for the setting."""
+    """An option that is None takes its value from the settings."""
 
     user_id: str = ""
     k: int | None = None
@@ -44,7 +41,7 @@ REQUEST = np.dtype(
 
 
 class RequestBatch(NamedTuple):
-    rows: Records  # ASK: one for each view, or one for all
+    rows: Records  # REQUEST: one for each view, or one for all
     keys: Longs
     purchases: Longs  # keys of the event types that are purchases
 
@@ -66,15 +63,3 @@ def request_batch_of(requests: Sequence[ListRequest], settings: RankingSettings)
         ]
     keys = keys_of(texts_of([*texts, *settings.purchase_events]))
     return RequestBatch(np.array(rows, REQUEST), keys[: len(texts)], keys[len(texts) :])
-
-
-def query_terms(views: Views) -> Longs:
-    """Return the words (rows, QUERY_WORDS) of the views whose own event is a search of the open session."""
-    terms, events = np.zeros((len(views.rows), QUERY_WORDS), np.int64), views.rows["event"]
-    for row in np.flatnonzero((views.events["query_size"][events] > 0) & (views.rows["session_events"] > 0)):
-        event = views.events[events[row]]
-        words = words_of(views.text[event["query_at"] :][: event["query_size"]].tobytes().decode())[
-            :QUERY_WORDS
-        ]
-        terms[row, : len(words)] = keys_of(texts_of(words))
-    return terms

@@ -95,7 +95,7 @@ def _answer(address: int, kind: Any, times_ms: Any, session_events: int, window_
     )
     kit.seq[0] += 1
     kit.job.batch.updates.rows[0].earlier[:] = 0
-    fill_updates(views, kit.seq, kit.context.model.feedback, kit.job.batch.updates.rows)
+    fill_updates(views, kit.seq, kit.context.searches, kit.context.model.feedback, kit.job.batch.updates.rows)
     kit.job.lists.sizes[0] = 0
     run_job(kit.context, kit.job)
     return put_items(kit.out, 0, views, kit.job.lists, 0, kit.reasons)

@@ -5,7 +5,7 @@ from inference.shortlist.context import RankingContext, Task
 from inference.sources import value_index
 from streams.jit.kernels import step
 from streams.signals.counters import NEXT_FAST, NO_SLOT, slot_of
-from streams.signals.updates import latest_query
+from streams.signals.searches import latest_search
 
 _SEARCH = value_index("search")
 
@@ -14,7 +14,8 @@ _SEARCH = value_index("search")
 def nominate(context: RankingContext, task: Task) -> None:
     """Also fills the feature, which comes from the same pass over the pairs."""
     view = task.view_row
-    slot = slot_of(context.signals, latest_query(context.views, view.end - view.session_events, view.end - 1))
+    key = latest_search(context.views, context.searches, view.end - view.session_events, view.end - 1)
+    slot = slot_of(context.signals, key)
     if slot == NO_SLOT:
         return
     factors = pair_factors(context, slot, NEXT_FAST, 1.0)

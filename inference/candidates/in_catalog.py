@@ -16,7 +16,7 @@ from inference.sources import source_index
 from streams.jit.hash_table import ABSENT, find
 from streams.jit.kernels import step, wide
 from streams.jit.strings import NO_KEY
-from streams.signals.counters import SLOTS_PER_TOUCHED, SLOW
+from streams.signals.counters import SLOTS_PER_LATEST, SLOW
 
 MOST_POPULAR = 20_000  # available popular items that are tried before the catalogue's
 MOST_POPULAR_UNDER_CAP = 1000  # with too few categories no list fills, and every one would try them all
@@ -73,9 +73,9 @@ def _find_live(context: RankingContext) -> None:
     reserve, signals, state = context.reserve, context.signals, context.signals.state[0]
     scan, complete = reserve.scans[_LIVE], context.catalog.used[0].complete
     updates = state.touches - scan.position
-    everything = scan.stamp != complete or updates > state.used // SLOTS_PER_TOUCHED
+    everything = scan.stamp != complete or updates > state.used // SLOTS_PER_LATEST
     for turn in range(state.used if everything else updates):
-        slot = turn if everything else signals.touched[(state.touches - turn) % len(signals.touched)]
+        slot = turn if everything else signals.latest[(state.touches - turn) % len(signals.latest)]
         if not reserve.has_slot[slot] and _unlisted_live_key(context, slot) != NO_KEY:
             reserve.slots[scan.size], reserve.has_slot[slot] = slot, True
             scan.size += 1

@@ -1,25 +1,20 @@
 """The catalogue in memory: which items may be shown, and which have each category, tag or word."""
 
-import re
-import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from inference.catalog.terms import EVERYTHING, item_terms
 from streams.catalog_records import CatalogItem
 from streams.jit.hash_table import ABSENT, Lookup, enter, find, lookup_of
 from streams.jit.kernels import Bytes, Ints, Longs, Record, Records, kernel, step
 from streams.jit.strings import keys_of, read_only, texts_of
 
-_EVERYTHING = "*"
-_PIECE_ITEMS = 10_000
-MOST_WORDS = 24  # of a title
-_words = re.compile(r"\w+").findall
+_PIECE_ITEMS = 10_000  # applied at a time, which bounds the room that is made for them
 
-# An item's terms are `terms[terms_at : terms_at + term_count]`: EVERYTHING, its categories, tags and words,
-# and last its group, which it shares with the items of the same first category.
+# An item's terms are `terms[terms_at : terms_at + term_count]`, in the order of `item_terms`.
 # Its id is at `text[text_at]`, followed by its record as JSON.
 ITEM = np.dtype(
     [
@@ -28,7 +23,7 @@ ITEM = np.dtype(
     ],
     align=True,
 )
-# `items` have the term, and the `available` ones are in its chain. `group_at` is a place in `Shelves.groups`.
+# `items` have the term, and the `available` ones are in its chain. `group_at` is a place in `groups`.
 TERM = np.dtype(
     [
         ("key", np.int64),
@@ -69,28 +64,8 @@ class CatalogIndex(NamedTuple):
     text: Bytes
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
-def words_of(text: str) -> list[str]:
-    """Return a title's or a query's terms. A final s is dropped, so that most plurals match."""
-    words = ["w" + (word.removesuffix("s") if len(word) > 3 else word) for word in _words(_folded(text))]
-    return list(dict.fromkeys(words))[:MOST_WORDS]
-
-
-def category_term(category: str) -> str:
-    return "c" + _folded(category.strip())
-
-
-def _terms_of(item: CatalogItem) -> list[str]:
-    tags = ["t" + _folded(tag) for tag in item.tags]
-    categories = list(map(category_term, item.categories))
-    return [_EVERYTHING, *categories, *tags, *words_of(item.title), "g" + "".join(categories[:1])]
-
-
 class Changes(NamedTuple):
-    """Items ready to be shelved. Making them is the slow part, and needs no catalogue."""
+    """Items prepared for `Catalog.apply`. Preparing them is the slow part, and can run on any thread."""
 
     rows: Records  # ITEM, with places in the two below
     terms: Longs
@@ -99,7 +74,7 @@ class Changes(NamedTuple):
 
 def changes_of(items: Sequence[CatalogItem], written: Sequence[tuple[int, int]] = ()) -> Changes:
     """`written` gives the partition and time of each item's record, if they come from the topic."""
-    ids, terms = [item.item_id.encode() for item in items], [_terms_of(item) for item in items]
+    ids, terms = [item.item_id.encode() for item in items], [item_terms(item) for item in items]
     text = texts_of([id_ + msgspec.json.encode(item) for id_, item in zip(ids, items, strict=True)])
     rows = np.zeros(len(items), ITEM)
     rows["key"], rows["id_size"] = keys_of(texts_of(ids)), [len(id_) for id_ in ids]
@@ -183,7 +158,7 @@ def _unlink(index: CatalogIndex, item: Record) -> None:
 
 
 @step
-def _index(index: CatalogIndex, row: int, terms: Longs) -> None:
+def _set_terms(index: CatalogIndex, row: int, terms: Longs) -> None:
     used, item = index.used[0], index.items[row]
     for old in index.terms[item.terms_at : item.terms_at + item.term_count]:
         index.chains[find(index.term_lookup, old)].items -= 1
@@ -201,7 +176,7 @@ def _index(index: CatalogIndex, row: int, terms: Longs) -> None:
 
 
 @kernel
-def _shelve(index: CatalogIndex, changes: Changes) -> None:
+def _upsert(index: CatalogIndex, changes: Changes) -> None:
     used = index.used[0]
     for change in changes.rows:
         row = enter(index.item_lookup, change.key, used.items)
@@ -218,7 +193,7 @@ def _shelve(index: CatalogIndex, changes: Changes) -> None:
         if item.available and not stays:
             _unlink(index, item)
         if not same:
-            _index(index, row, terms)
+            _set_terms(index, row, terms)
         if change.available and not stays:
             _link(index, item)
         if change.text_size > item.text_size:
@@ -243,7 +218,7 @@ def _grown(array: np.ndarray, size: int) -> np.ndarray:
 
 def _empty(only_listed: bool) -> CatalogIndex:
     used, nothing, no_links = np.zeros(1, USED), np.empty(0, np.int64), np.empty(0, np.int32)
-    used["only_listed"], used["everything"] = only_listed, keys_of(texts_of([_EVERYTHING]))
+    used["only_listed"], used["everything"] = only_listed, keys_of(texts_of([EVERYTHING]))
     return CatalogIndex(
         used=used,
         items=np.zeros(0, ITEM),
@@ -260,7 +235,7 @@ def _empty(only_listed: bool) -> CatalogIndex:
 
 
 class Catalog:
-    """Changed on the thread that ranks with it."""
+    """Owns the index and grows it. Change it only on the thread that ranks with it."""
 
     def __init__(self, only_listed: bool = False) -> None:
         self.index = _empty(only_listed)
@@ -274,7 +249,7 @@ class Catalog:
         for first in range(0, max(len(changes.rows), 1), _PIECE_ITEMS):
             piece = changes._replace(rows=changes.rows[first : first + _PIECE_ITEMS])
             self._make_room(piece.rows)
-            _shelve(self.index, piece)
+            _upsert(self.index, piece)
         self.revision += 1
         self.index.used["revision"] = self.revision
 

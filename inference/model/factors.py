@@ -10,7 +10,7 @@ from streams.signals.updates import weight_of
 
 CONTEXT_EVENTS = 8  # the intent is made of at most this many of the window's events
 CONTEXT_DECAY = 0.6  # an event's weight over that of the next
-MAX_RATING_DEVIATIONS = 3.0  # one wild rating must not throw the factors
+MAX_RATING_DEVIATIONS = 3.0  # one wild rating must not distort the factors
 
 
 class Intent(NamedTuple):
@@ -22,7 +22,7 @@ class Intent(NamedTuple):
 
 
 class Feedback(NamedTuple):
-    """How much an event says of its visitor's taste."""
+    """The weight of an event in its visitor's taste."""
 
     type_keys: Longs  # (types,)
     type_weights: Floats  # (types,)

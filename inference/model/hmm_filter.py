@@ -17,7 +17,7 @@ from streams.jit.strings import mix
 from streams.jit.vectors import copy
 from streams.visitors.views import Views
 
-SURE_BITS = 1.5  # the entropy of a belief whose top state is taken at its word
+SURE_BITS = 1.5  # up to this entropy, the top state of a belief is used without Viterbi decoding
 MEMO_SLOTS = 1 << 15
 STRIDE = 32  # a long session is filtered from a multiple of this, which leaves 32 to 63 events
 
@@ -52,29 +52,29 @@ def new_hmm_filter(hmm: Hmm, settings: RankingSettings) -> HmmFilter:
 
 
 @step
-def _filter(hmm: Hmm, interests: HmmFilter, lookup: Lookup, views: Views, session: Ints, out: Floats) -> None:
-    hashes, mask = interests.hashes, len(interests.memo_hashes) - 1
+def _filter(hmm: Hmm, memory: HmmFilter, lookup: Lookup, views: Views, session: Ints, out: Floats) -> None:
+    hashes, mask = memory.hashes, len(memory.memo_hashes) - 1
     chain = 0
     for t in range(len(session)):
         chain = mix(chain + views.events[session[t]].item + 1) or 1  # 0 marks a free slot
         hashes[t] = chain
     done = len(session)
-    while done and interests.memo_hashes[hashes[done - 1] & mask] != hashes[done - 1]:
+    while done and memory.memo_hashes[hashes[done - 1] & mask] != hashes[done - 1]:
         done -= 1
-    copy(out, interests.memo_forecasts[hashes[done - 1] & mask] if done else hmm.initial)
+    copy(out, memory.memo_forecasts[hashes[done - 1] & mask] if done else hmm.initial)
     for t in range(done, len(session)):
-        observe(hmm, out, interests.trellis[0], find(lookup, views.events[session[t]].item))
-    interests.memo_hashes[chain & mask] = chain
-    copy(interests.memo_forecasts[chain & mask], out)
+        observe(hmm, out, memory.trellis[0], find(lookup, views.events[session[t]].item))
+    memory.memo_hashes[chain & mask] = chain
+    copy(memory.memo_forecasts[chain & mask], out)
 
 
 @step
-def _decode(hmm: Hmm, interests: HmmFilter, lookup: Lookup, views: Views, session: Ints) -> int:
+def _decode(hmm: Hmm, memory: HmmFilter, lookup: Lookup, views: Views, session: Ints) -> int:
     """Return the state that most of the last three steps of the Viterbi path are in, or else the last."""
-    steps, path = len(session), interests.path
+    steps, path = len(session), memory.path
     for t in range(steps):
-        interests.items[t] = find(lookup, views.events[session[t]].item)
-    viterbi(hmm, interests.log_transitions, interests.items[:steps], interests.trellis, path)
+        memory.items[t] = find(lookup, views.events[session[t]].item)
+    viterbi(hmm, memory.log_transitions, memory.items[:steps], memory.trellis, path)
     return int(path[steps - 2] if steps >= 3 and path[steps - 2] == path[steps - 3] else path[steps - 1])
 
 
@@ -84,12 +84,12 @@ def _filtered_from(view: Record) -> int:
 
 
 @kernel
-def name_interests(hmm: Hmm, interests: HmmFilter, lookup: Lookup, views: Views, out: Ints) -> None:
-    """Name each view's interest: the belief's top state or, if that is unsure, the decoded one.
+def name_interests(hmm: Hmm, memory: HmmFilter, lookup: Lookup, views: Views, out: Ints) -> None:
+    """Fill `out` with each view's interest: the belief's top state or, if that is unsure, the decoded one.
 
     It is -1 where the session has no item that the model knows.
     """
-    forecast, belief = interests.trellis[0], interests.trellis[1]
+    forecast, belief = memory.trellis[0], memory.trellis[1]
     for row in range(len(views.rows)):
         session, out[row] = views.kept[_filtered_from(views.rows[row]) : views.rows[row].end], -1
         copy(forecast, hmm.initial)
@@ -103,18 +103,18 @@ def name_interests(hmm: Hmm, interests: HmmFilter, lookup: Lookup, views: Views,
                 out[row] = state if belief[state] > belief[out[row]] else out[row]
                 entropy -= belief[state] * np.log2(belief[state] + 1e-30)
             if entropy > SURE_BITS:
-                out[row] = _decode(hmm, interests, lookup, views, session)
+                out[row] = _decode(hmm, memory, lookup, views, session)
 
 
 @kernel
 def forecast_interest(
-    hmm: Hmm, interests: HmmFilter, lookup: Lookup, views: Views, view: Record, out: Floats
+    hmm: Hmm, memory: HmmFilter, lookup: Lookup, views: Views, view: Record, out: Floats
 ) -> None:
     """out (states,) = P(next state | the view's session). `lookup` numbers the items."""
     session = views.kept[_filtered_from(view) : view.end]
-    if view.end - view.start < interests.min_events or not len(session):
+    if view.end - view.start < memory.min_events or not len(session):
         copy(out, hmm.initial)
-    elif interests.decoded:
-        copy(out, hmm.transitions[_decode(hmm, interests, lookup, views, session)])
+    elif memory.decoded:
+        copy(out, hmm.transitions[_decode(hmm, memory, lookup, views, session)])
     else:
-        _filter(hmm, interests, lookup, views, session, out)
+        _filter(hmm, memory, lookup, views, session, out)

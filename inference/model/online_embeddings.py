@@ -1,4 +1,4 @@
-"""A vector and an emission row for items that are newer than the model, from the visitors who click them.
+"""Online embeddings: item vectors that are learned from live clicks, also for items newer than the model.
 
 An item's embedding is a direction among the intent factors, followed by P(interest | item). It starts from
 the model's, or from a random direction and the usual interests, and moves towards each clicker's other items.
@@ -92,7 +92,7 @@ def _move(vector: Floats, rate: float, towards: Floats) -> None:
 def embed_visitor(online: OnlineEmbeddings, slots: Ints, clicked: int, ref: int) -> None:
     """Fill `visitor` and `probe` from the slots of the newest events, oldest first.
 
-    `clicked` is the slot of a touch that has just been counted, if any. Its item moves towards the others.
+    `clicked` is the slot of an update that has just been counted, if any. Its item moves towards the others.
     """
     visitor, usual, factors = online.visitor, online.usual, len(online.usual) - len(online.turns)
     visitor[:] = 0
@@ -110,7 +110,7 @@ def embed_visitor(online: OnlineEmbeddings, slots: Ints, clicked: int, ref: int)
         online.slots[clicked].clicks += 1
         _move(online.embeddings[clicked], max(1 / (online.slots[clicked].clicks + 2), LEAST_RATE), visitor)
         _move(usual, 0.001, visitor)
-        # Less what all visitors share, or every direction would drift to the same one.
+        # Subtract what all visitors share, or every direction would drift to the same one.
         add_scaled(online.embeddings[clicked, :factors], -LEAST_RATE, usual[:factors])
         _to_unit(online.embeddings[clicked, :factors])
     if clicked_weight:
@@ -125,7 +125,7 @@ def embed_visitor(online: OnlineEmbeddings, slots: Ints, clicked: int, ref: int)
 
 @step
 def leading_interest(online: OnlineEmbeddings) -> int:
-    """Return the interest that the visitor has most beyond the usual."""
+    """Return the HMM state in which the visitor most exceeds the average visitor."""
     lifts = online.probe[len(online.probe) - len(online.turns) :]
     state = 0
     for other in range(len(lifts)):

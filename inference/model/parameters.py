@@ -76,7 +76,7 @@ class Model:
 
 
 def new_version() -> str:
-    """The suffix is the fraction of the second, so that names sort by age."""
+    """Return a version's name. Its suffix is the fraction of the second, so that names sort by age."""
     now = datetime.now(UTC)
     return f"{now:%Y%m%dT%H%M%S}-{now.microsecond * 0x10000 // 10**6:04x}"
 

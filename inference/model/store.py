@@ -1,4 +1,4 @@
-"""The model store: immutable versions, a pointer to the current one, and the way back.
+"""The model store: immutable versions, a pointer to the current one, and a history for rollbacks.
 
 A version exists once its manifest does, which is written last. Nothing is changed in place, so any number of
 trainers and readers may share a store.
@@ -89,7 +89,7 @@ class ModelStore:
         self._write_lines(POINTER, [version])
 
     def roll_back(self) -> str:
-        """Return to the last good version that was current before this one, and name it."""
+        """Make the last good version before this one current again, and return its name."""
         current, history = self.current(), self._lines(HISTORY)
         while history:
             if (version := history.pop()) != current:
@@ -113,7 +113,7 @@ class ModelStore:
         return None
 
     def names(self) -> list[str]:
-        """Name the versions, newest first."""
+        """Return the versions' names, newest first."""
         found = [
             (match[1][:15], file.written_s, match[1])
             for file in self._storage.list()

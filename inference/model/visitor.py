@@ -1,4 +1,4 @@
-"""A visitor in a model's terms: what the shortlist and the scorer know of them."""
+"""Computes a visitor's HMM forecast and factor vectors from their events."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from streams.visitors.views import Views
 
 RECENT_EVENTS = 24
 
-# An item's small facts, side by side so that they take one trip to memory. Its id is in `Model.item_ids`.
+# An item's scalars, side by side so that they take one cache miss. Its id is in `Model.item_ids`.
 CARD = np.dtype(
     [
         ("key", np.int64),
@@ -29,7 +29,7 @@ CARD = np.dtype(
 
 
 class Vocabulary(NamedTuple):
-    """From keys to a model's rows."""
+    """Maps item and visitor keys to a model's rows."""
 
     items: Lookup
     visitors: Lookup
@@ -70,7 +70,7 @@ def new_visitor(parameters: Parameters) -> Visitor:
 def describe(
     model: Parameters,
     vocabulary: Vocabulary,
-    interests: HmmFilter,
+    hmm_filter: HmmFilter,
     views: Views,
     view: Record,
     out: Visitor,
@@ -87,7 +87,7 @@ def describe(
         prefetch(model.intent.contexts, items[i])
         prefetch(model.taste.items, items[i])
 
-    forecast_interest(model.hmm, interests, vocabulary.items, views, view, out.forecast)
+    forecast_interest(model.hmm, hmm_filter, vocabulary.items, views, view, out.forecast)
     window = items[len(items) - min(view.window_events, CONTEXT_EVENTS) :]
     fold_in_intent(model.intent, window, out.weights, out.intent)
 

@@ -1,4 +1,4 @@
-"""A record of what the network was given for some lists, and which item came next: the ranker's examples."""
+"""Training examples for the MLP: its inputs for a list, and the place of the item that was clicked next."""
 
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class Examples(NamedTuple):
     inputs: Floats
     starts: Longs
     sizes: Ints
-    context_inputs: Floats  # (examples, MOMENT)
+    context_inputs: Floats  # (examples, CONTEXT_INPUTS)
     targets: Ints  # the place of the item that came next
     users: Longs
     total: Longs  # (1,)
@@ -39,7 +39,7 @@ def new_examples(most: int) -> Examples:
 
 @step
 def record(context: RankingContext, user: int, next_item: int, out: Examples) -> None:
-    """Keep the scene's list, if its shortlist holds the next item and there is room."""
+    """Record the current list, if its shortlist holds the next item and there is room."""
     number, size, target = out.total[0], context.shortlist.size[0], place_of(context.shortlist, next_item)
     at = out.starts[number]
     inputs = len(context.model.network.linear)

@@ -1,4 +1,4 @@
-"""Loading what the next rows of a batch will need, while this one is ranked. It changes no result."""
+"""Prefetches what the next rows of a batch will read, while this one is ranked. It changes no result."""
 
 from inference.shortlist.context import RankingContext
 from streams.jit.hash_table import expect, find
@@ -9,7 +9,7 @@ from streams.signals.counters import expect_slot
 
 @step
 def look_ahead(context: RankingContext, row: int) -> None:
-    """Two rows on, ask for the places in the hash tables; one row on, for what those point to."""
+    """Prefetch hash-table slots for the row after next, and for the next row what those slots point to."""
     model, vocabulary, views, last = (
         context.model,
         context.vocabulary,

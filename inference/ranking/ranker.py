@@ -8,6 +8,7 @@ import numpy as np
 from inference.candidates.in_catalog import new_reserve
 from inference.candidates.new_similar import NEW_LINKS, NEW_TERMS
 from inference.catalog.index import Catalog
+from inference.catalog.terms import QUERY_WORDS, query_terms
 from inference.model.hmm_filter import name_interests, new_hmm_filter
 from inference.model.mlp import HIDDEN
 from inference.model.online_embeddings import EMBEDDED_EVENTS, new_online_embeddings
@@ -19,7 +20,7 @@ from inference.ranking.learn import UpdateBatch
 from inference.ranking.lists import Lists
 from inference.ranking.modes import KNOWN, modes_of
 from inference.ranking.pipeline import Job, run_job
-from inference.requests import QUERY_WORDS, ListRequest, RequestBatch, query_terms, request_batch_of
+from inference.requests import ListRequest, RequestBatch, request_batch_of
 from inference.settings import MAX_TOP_K, RankingSettings
 from inference.shortlist.context import RankingContext
 from inference.shortlist.coverage import mark_trained_regulars, new_coverage
@@ -31,6 +32,7 @@ from streams.jit.aligned import aligned_zeros
 from streams.jit.kernels import Ints, Longs
 from streams.jit.strings import read_only
 from streams.signals.counters import HALF_LIVES_MS, NO_SLOT, Signals, new_signals
+from streams.signals.searches import search_keys
 from streams.signals.updates import SIGNAL_UPDATE, SignalUpdates, updates_of
 from streams.visitors.views import EVENT, VIEW, Views
 
@@ -64,6 +66,7 @@ class Ranker:
         self.uses_signals = bool(self._modes["uses_signals"][KNOWN])
         self.context = RankingContext(
             views=_NO_VIEWS,
+            searches=search_keys(_NO_VIEWS),
             requests=request_batch_of([ListRequest()], settings),
             signals=shared.signals,
             catalog=shared.catalog.index,
@@ -158,5 +161,7 @@ class Ranker:
             catalog_text=catalog.text,
         )
         words = query_terms(views) if len(catalog.items) else _NO_WORDS
-        context = self.context._replace(views=views, requests=requests, catalog=catalog, erased=erased)
+        context = self.context._replace(
+            views=views, searches=search_keys(views), requests=requests, catalog=catalog, erased=erased
+        )
         return context, Job(self._modes, batch, words, lists, *(examples or _NO_EXAMPLES))

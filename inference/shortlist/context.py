@@ -51,6 +51,7 @@ class Reserve(NamedTuple):
 class RankingContext(NamedTuple):
     # The batch.
     views: Views
+    searches: Longs  # by event of the views, as from `search_keys`
     requests: RequestBatch
     # Shared by all models.
     signals: Signals

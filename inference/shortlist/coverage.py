@@ -1,4 +1,4 @@
-"""Whether an item that the catalogue does not list may be recommended.
+"""Decides whether an item that the catalogue does not list may be recommended.
 
 Anyone can send clicks on an invented id under new visitor ids. So where the catalogue lists most of what is
 clicked, an item outside it is shown only once regular visitors have clicked it.
@@ -15,12 +15,12 @@ LEAST_REGULARS = 2  # who vouch for an unlisted item
 COMPLETE_SHARE = 0.8  # below nine tenths, since it is measured on a sample and breaking news lowers it
 _PRIOR = 2  # unlisted clicks or items added to each total, so that a handful proves nothing
 _MOST_MEASURED = 1 << 16  # of the model's items, which are numbered from the most frequent
-_SLOTS_PER_TOUCH = 4  # the live signals are measured again when that costs this many slots a touch
+_SLOTS_PER_UPDATE = 4  # the live signals are measured again when that costs this many slots an update
 
 COVERAGE = np.dtype(
     [
         ("listed", np.int64),  # the catalogue's size when it was measured
-        ("due", np.int64),  # the number of touches at which to measure the live signals again
+        ("due", np.int64),  # the number of updates at which to measure the live signals again
         ("by_model", np.bool_),
         ("by_signals", np.bool_),
     ],
@@ -39,7 +39,7 @@ def _is_most(listed: float, total: float) -> bool:
 
 @step
 def _covers_model(context: RankingContext) -> bool:
-    """Whether the catalogue lists most of the training log's clicks by regulars, or most of its items."""
+    """Return whether the catalogue lists most of the training log's items, or of its regulars' clicks."""
     counts = context.model.regulars.counts[:_MOST_MEASURED]
     clicks = listed_clicks = listed_items = 0.0
     for item in range(len(counts)):
@@ -75,14 +75,14 @@ def update(context: RankingContext, coverage: Record) -> None:
     if used.available and coverage.listed != used.items:
         coverage.listed, coverage.due, coverage.by_model = used.items, 0, _covers_model(context)
     if used.available and not coverage.by_model and state.touches >= coverage.due:
-        coverage.due = state.touches + state.used // _SLOTS_PER_TOUCH + 1
+        coverage.due = state.touches + state.used // _SLOTS_PER_UPDATE + 1
         coverage.by_signals = _covers_signals(context)
     used.complete = used.available > 0 and (coverage.by_model or coverage.by_signals)
 
 
 @step
 def is_vouched_for(context: RankingContext, key: int) -> bool:
-    """Whether an unlisted item may be shown to visitors who have not clicked it."""
+    """Return whether an unlisted item may be shown to visitors who have not clicked it."""
     if not context.catalog.used[0].complete:
         return True
     item, slot = find(context.vocabulary.items, key), slot_of(context.signals, key)
@@ -94,9 +94,9 @@ def is_vouched_for(context: RankingContext, key: int) -> bool:
 
 
 @kernel
-def mark_trained_regulars(touches: Records, regulars: Flags, visitors: Lookup, erased: Lookup) -> None:
-    """Mark the touches of the training log's regulars, whose stored state may be newer than their history."""
-    for touch in touches:
-        if not touch.regular:
-            row = find(visitors, touch.user)
-            touch.regular = row >= 0 and regulars[row] and find(erased, touch.user) < 0
+def mark_trained_regulars(updates: Records, regulars: Flags, visitors: Lookup, erased: Lookup) -> None:
+    """Mark the updates of the training log's regulars, whose stored state may be newer than their history."""
+    for update in updates:
+        if not update.regular:
+            row = find(visitors, update.user)
+            update.regular = row >= 0 and regulars[row] and find(erased, update.user) < 0

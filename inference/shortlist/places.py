@@ -26,9 +26,9 @@ class Shortlist(NamedTuple):
     keys: Longs
     items: Ints  # its number in the model, or -1
     slots: Ints  # among the live signals, or NO_SLOT
-    refs: Ints  # its ref there, if `link` was told, or -1
+    refs: Ints  # its ref there, once `link` has set it, or -1
     by_slot: NDArray[np.int16]  # (slots,): a place, which counts only if `refs` agrees
-    events: Ints  # one of the visitor's on it, if it came from there, or -1
+    events: Ints  # the visitor's event that nominated it, or -1
     stamp: Ints  # (1,)
     table: Ints  # (hash slots, 2): the stamp, and a place or BARRED
     table_keys: Longs  # (hash slots,)

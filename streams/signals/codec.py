@@ -1,10 +1,10 @@
-"""Touches as records of the signals topic, and the signals' tables as a snapshot.
+"""Signal updates as records of the signals topic, and the signals' tables as a snapshot.
 
-Both are MessagePack arrays of format 2, whose arrays are the little-endian bytes of TOUCH and of `Signals`.
-They name the layout of the events topic, since `seq` means nothing in another.
+Both are MessagePack arrays of format 2, which hold the little-endian bytes of SIGNAL_UPDATE and of `Signals`.
+They name the events topic's id and partition count, since high-water marks mean nothing for another topic.
 
-Format 1 had padding where TOUCH has `first` and `regular`, and zeros where ITEM has `regulars`. Its snapshots
-have no `touched` table.
+Format 1 had padding where SIGNAL_UPDATE has `first` and `regular`, and zeros where ITEM has `regulars`. Its
+snapshots have no `latest` table.
 """
 
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class Stored(msgspec.Struct, array_like=True):
 
 class _Broadcast(Stored):
     partitions: memoryview
-    touches: memoryview
+    updates: memoryview
     text: memoryview
 
 
@@ -53,47 +53,47 @@ def decode(value: bytes | None, kind: type[AnyStored], layout: str) -> AnyStored
         return None
 
 
-def pack_updates(touches: SignalUpdates, partitions: Ints, chosen: Flags, layout: str) -> Iterator[bytes]:
-    """Yield records of the chosen touches, each with its own items' ids."""
-    telling = np.flatnonzero(chosen)
-    if not len(telling):
+def pack_updates(updates: SignalUpdates, partitions: Ints, chosen: Flags, layout: str) -> Iterator[bytes]:
+    """Yield records of the chosen updates, each with its own items' ids."""
+    picked = np.flatnonzero(chosen)
+    if not len(picked):
         return
-    most = _RECORD_BYTES // (SIGNAL_UPDATE.itemsize + int(touches.rows["text_size"].max()))
-    for first in range(0, len(telling), most):
-        rows = touches.rows[own := telling[first : first + most]]
+    most = _RECORD_BYTES // (SIGNAL_UPDATE.itemsize + int(updates.rows["text_size"].max()))
+    for first in range(0, len(picked), most):
+        rows = updates.rows[own := picked[first : first + most]]
         sizes = rows["text_size"]
         starts = np.cumsum(sizes) - sizes
-        text = touches.text[np.repeat(rows["text_at"] - starts, sizes) + np.arange(sizes.sum())]
+        text = updates.text[np.repeat(rows["text_at"] - starts, sizes) + np.arange(sizes.sum())]
         rows["text_at"] = starts
         arrays = (array.view(np.uint8).data for array in (partitions[own], rows, text))
         yield msgspec.msgpack.encode(_Broadcast(SIGNALS_FORMAT, layout, *arrays))
 
 
-def _upgrade_touches(touches: Records) -> None:
-    """Fill the fields that format 1 lacks. Its touches show only the history within their session."""
-    touches["first"] = touches["weight"] == 1
-    touches["regular"] = touches["earlier"][:, REGULAR_ITEMS - 1] != NO_KEY
+def _upgrade_updates(updates: Records) -> None:
+    """Fill the fields that format 1 lacks. Its updates show only the history within their session."""
+    updates["first"] = updates["weight"] == 1
+    updates["regular"] = updates["earlier"][:, REGULAR_ITEMS - 1] != NO_KEY
 
 
 def learn_record(signals: Signals, value: bytes | None, layout: str) -> None:
-    """Learn a record's touches, unless it is malformed: kernels do not check their bounds."""
+    """Learn a record's updates, unless it is malformed: kernels do not check their bounds."""
     broadcast = decode(value, _Broadcast, layout)
     if (
         not broadcast
-        or len(broadcast.partitions) * SIGNAL_UPDATE.itemsize != 4 * len(broadcast.touches)
+        or len(broadcast.partitions) * SIGNAL_UPDATE.itemsize != 4 * len(broadcast.updates)
         or len(broadcast.partitions) % 4
     ):
         return
-    partitions, touches = (
+    partitions, updates = (
         np.frombuffer(broadcast.partitions, np.int32),
-        np.frombuffer(broadcast.touches, SIGNAL_UPDATE).copy(),
+        np.frombuffer(broadcast.updates, SIGNAL_UPDATE).copy(),
     )
     if broadcast.format == 1:
-        _upgrade_touches(touches)
-    at, size = touches["text_at"], touches["text_size"]
-    sound = (partitions >= 0) & (partitions < len(signals.marks)) & (touches["weight"] <= 1000)
-    if (sound & (at >= 0) & (size >= 0) & (size <= MAX_ID_BYTES) & (at <= len(broadcast.text) - size)).all():
-        learn_all(signals, partitions, touches, np.frombuffer(broadcast.text, np.uint8))
+        _upgrade_updates(updates)
+    at, size = updates["text_at"], updates["text_size"]
+    valid = (partitions >= 0) & (partitions < len(signals.marks)) & (updates["weight"] <= 1000)
+    if (valid & (at >= 0) & (size >= 0) & (size <= MAX_ID_BYTES) & (at <= len(broadcast.text) - size)).all():
+        learn_all(signals, partitions, updates, np.frombuffer(broadcast.text, np.uint8))
 
 
 def copy_tables(signals: Signals) -> dict[str, bytes]:

@@ -29,23 +29,23 @@ HALF_LIVES_MS = (5 * _MINUTE, 30 * _MINUTE, 12 * _HOUR, 14 * _DAY, 2 * _HOUR)
 TRENDS = 4  # the first four half-lives
 FAST, SLOW = 4, 3  # the two of pairs
 NEXT_FAST, NEXT_SLOW, WITH_FAST, WITH_SLOW = range(4)  # the weights of a pair
-LEADERS = (16, 32, 32, 224)  # kept for each trend; the last can fill any list
+LEADERS = (16, 32, 32, 224)  # top items kept for each trend; the last can fill any list
 
 SLOT_BITS = 16
 SLOT_MASK = (1 << SLOT_BITS) - 1
 PAIRS = 48  # kept for each item
-BACKWARD = 0.7
+BACKWARD = 0.7  # the weight of a pair from the later item to the earlier one
 TEXT_BYTES = 1 << 24
 NO_SLOT = -1
-SLOTS_PER_TOUCHED = 16  # slots for each entry of `Signals.touched`
+SLOTS_PER_LATEST = 16  # slots for each entry of `Signals.latest`
 
-_WITNESSES = 4  # the clock moves only as far as this many visitors in a row have got
-_LATE_FLOOR = 2.0**-40  # of a present touch: a billion old ones weigh a thousandth of it
+_WITNESSES = 4  # the clock moves only to a time that this many visitors in a row have reached
+_LATE_FLOOR = 2.0**-40  # of a present update: a billion old ones weigh a thousandth of it
 _SLOW_WORTH = 0.01  # of a slow weight against a fast one, when a pair must make room
 _MOST_DOUBLINGS = 30
 
-# A slot holds an item, or a search. `ref` is the slot plus a count of its tenants, so a pair or a leader that
-# names an evicted item no longer matches. Its id is at `text[text_at % TEXT_BYTES]`, until the ring laps it.
+# A slot holds an item, or a search. `ref` is the slot plus a generation, so a pair or a leader that names an
+# evicted item no longer matches. Its id is at `text[text_at % TEXT_BYTES]`, until the ring overwrites it.
 ITEM = np.dtype(
     [
         ("key", np.int64),
@@ -55,11 +55,11 @@ ITEM = np.dtype(
         ("first_ms", np.int64),
         ("text_at", np.int64),
         ("text_size", np.int32),
-        ("confirmed", np.int32),  # two different visitors have touched it
+        ("confirmed", np.int32),  # two different visitors have clicked it
         ("first_user", np.int64),
         ("pair_totals", np.float32, 4),
         ("pairs", np.int32),
-        ("regulars", np.float32),  # regular visitors who have touched it, decayed like `trend[SLOW]`
+        ("regulars", np.float32),  # regular visitors who have clicked it, decayed like `trend[SLOW]`
     ],
     align=True,
 )
@@ -86,8 +86,8 @@ class Signals(NamedTuple):
     leader_refs: Ints  # (TRENDS, n), best first
     leader_counts: Floats  # (TRENDS, n); 0 where there is no leader
     text: Bytes
-    marks: Longs  # by partition of the events topic: the highest seq learned
-    touched: Ints  # a ring of the latest touches' slots: touch n is at n % its size
+    marks: Longs  # by partition of the events topic: the high-water mark, which is the highest seq counted
+    latest: Ints  # a ring of the latest updates' slots: update n is at n % its size
 
 
 def new_signals(partitions: int = 1, slots: int = 1 << SLOT_BITS) -> Signals:
@@ -103,7 +103,7 @@ def new_signals(partitions: int = 1, slots: int = 1 << SLOT_BITS) -> Signals:
         np.zeros((TRENDS, max(LEADERS)), np.float32),
         np.zeros(TEXT_BYTES, np.uint8),
         np.full(partitions, -1, np.int64),
-        np.zeros(slots // SLOTS_PER_TOUCHED + 1, np.int32),
+        np.zeros(slots // SLOTS_PER_LATEST + 1, np.int32),
     )
 
 
@@ -117,27 +117,27 @@ def slot_of(signals: Signals, key: int) -> int:
 
 @step
 def expect_slot(signals: Signals, key: int) -> None:
-    """Say that the key's slot will soon be looked for."""
+    """Prefetch what `slot_of` will read for the key."""
     prefetch(signals.items, signals.buckets[key & (len(signals.buckets) - 1)])
 
 
 @step
 def has_text(signals: Signals, item: Record) -> bool:
-    """Whether the item's id is in the ring, and will be until the lists of a batch have been written."""
+    """Return whether the item's id is in the ring, and will stay there until a batch's lists are written."""
     return bool(item.text_size and signals.state[0].text_end - item.text_at < TEXT_BYTES // 2)
 
 
 @step
 def is_stale(state: Record, time_ms: int) -> bool:
-    """Whether a touch is so far behind the clock, as in a backfill, that it may displace nothing heavier."""
+    """Return whether an update is so old, as in a backfill, that it may displace nothing heavier."""
     return bool(state.clock_ms - time_ms > HALF_LIVES_MS[SLOW])
 
 
 @step
 def _evict(signals: Signals, limit: float) -> int:
-    """Free the least touched of the next few slots, or return NO_SLOT if its count is above `limit`.
+    """Free the least clicked of the next few slots, or return NO_SLOT if its count is above `limit`.
 
-    The hand comes back to a newcomer only after a lap.
+    The slots are visited in a circle, so a new item is safe until the hand has gone round once.
     """
     state, items = signals.state[0], signals.items
     first = victim = state.hand
@@ -159,7 +159,7 @@ def _evict(signals: Signals, limit: float) -> int:
 
 
 @step
-def _admit(signals: Signals, key: int, touch: Record, limit: float) -> int:
+def _admit(signals: Signals, key: int, update: Record, limit: float) -> int:
     """Return the key's slot, which is new if it had none; or NO_SLOT if none within `limit` can be freed."""
     state, slot = signals.state[0], slot_of(signals, key)
     if slot != NO_SLOT:
@@ -173,7 +173,7 @@ def _admit(signals: Signals, key: int, touch: Record, limit: float) -> int:
             return NO_SLOT
     item, bucket = signals.items[slot], key & (len(signals.buckets) - 1)
     item.ref = (((item.ref >> SLOT_BITS) % 0x7FFF + 1) << SLOT_BITS) | slot
-    item.key, item.first_user, item.first_ms = key, touch.user, min(state.clock_ms, touch.time_ms)
+    item.key, item.first_user, item.first_ms = key, update.user, min(state.clock_ms, update.time_ms)
     item.text_size = item.confirmed = item.pairs = item.regulars = 0
     item.trend[:] = 0
     item.pair_totals[:] = 0
@@ -182,16 +182,16 @@ def _admit(signals: Signals, key: int, touch: Record, limit: float) -> int:
 
 
 @step
-def _keep_text(signals: Signals, item: Record, touch: Record, text: Bytes) -> None:
+def _keep_text(signals: Signals, item: Record, update: Record, text: Bytes) -> None:
     state = signals.state[0]
     if item.text_size and state.text_end - item.text_at < TEXT_BYTES // 4:
         return
-    if state.text_end % TEXT_BYTES + touch.text_size > TEXT_BYTES:
+    if state.text_end % TEXT_BYTES + update.text_size > TEXT_BYTES:
         state.text_end += TEXT_BYTES - state.text_end % TEXT_BYTES
-    item.text_at, item.text_size = state.text_end, touch.text_size
-    for i in range(touch.text_size):
-        signals.text[item.text_at % TEXT_BYTES + i] = text[touch.text_at + i]
-    state.text_end += touch.text_size
+    item.text_at, item.text_size = state.text_end, update.text_size
+    for i in range(update.text_size):
+        signals.text[item.text_at % TEXT_BYTES + i] = text[update.text_at + i]
+    state.text_end += update.text_size
 
 
 @step
@@ -221,15 +221,15 @@ def _rescale(signals: Signals, rate: int, factor: float) -> None:
 
 
 @step
-def _advance_clock(signals: Signals, touch: Record) -> None:
+def _advance_clock(signals: Signals, update: Record) -> None:
     state = signals.state[0]
     users, times_ms, place = state.witness_users, state.witness_ms, 0
-    while place < _WITNESSES - 1 and users[place] != touch.user:
+    while place < _WITNESSES - 1 and users[place] != update.user:
         place += 1
     for later in range(place, 0, -1):
         users[later], times_ms[later] = users[later - 1], times_ms[later - 1]
-    users[0], times_ms[0] = touch.user, touch.time_ms
-    agreed_ms = touch.time_ms
+    users[0], times_ms[0] = update.user, update.time_ms
+    agreed_ms = update.time_ms
     for place in range(1, _WITNESSES):
         agreed_ms = min(agreed_ms, times_ms[place])
     if agreed_ms <= state.clock_ms:
@@ -249,7 +249,7 @@ def _advance_clock(signals: Signals, touch: Record) -> None:
 
 @step
 def gain_at(state: Record, rate: int, time_ms: int) -> float:
-    """Return what a touch of that time adds to a count: a late one has decayed as if it had come in order.
+    """Return what an update of that time adds to a count: a late one has decayed as if it had come in order.
 
     For the half-lives of pairs the decay stops at a floor. So an old log that follows a few of today's
     clicks still ranks its own items, below all of today's.
@@ -320,30 +320,30 @@ def _add_pair(
 
 
 @step
-def learn(signals: Signals, partition: int, touch: Record, text: Bytes) -> int:
-    """Count a touch, and return its item's slot; or NO_SLOT if it is blank, a repeat, or finds no room."""
-    if touch.weight <= 0 or touch.seq <= signals.marks[partition]:
+def learn(signals: Signals, partition: int, update: Record, text: Bytes) -> int:
+    """Count an update, and return its item's slot; or NO_SLOT if it is blank, a repeat, or finds no room."""
+    if update.weight <= 0 or update.seq <= signals.marks[partition]:
         return NO_SLOT
-    signals.marks[partition] = touch.seq
-    _advance_clock(signals, touch)
+    signals.marks[partition] = update.seq
+    _advance_clock(signals, update)
     state = signals.state[0]
     state.touches += 1
-    slow_gain = gain_at(state, SLOW, touch.time_ms)
-    fast, slow = touch.weight * gain_at(state, FAST, touch.time_ms), touch.weight * slow_gain
-    limit = 1.001 * slow if is_stale(state, touch.time_ms) else np.inf  # an equal may go, despite rounding
-    search = _admit(signals, touch.query, touch, limit) if touch.query != NO_KEY else NO_SLOT
+    slow_gain = gain_at(state, SLOW, update.time_ms)
+    fast, slow = update.weight * gain_at(state, FAST, update.time_ms), update.weight * slow_gain
+    limit = 1.001 * slow if is_stale(state, update.time_ms) else np.inf  # an equal may go, despite rounding
+    search = _admit(signals, update.query, update, limit) if update.query != NO_KEY else NO_SLOT
     if search != NO_SLOT:
         signals.items[search].trend[SLOW] += slow
-    slot = _admit(signals, touch.item, touch, limit)
+    slot = _admit(signals, update.item, update, limit)
     if slot == NO_SLOT:
         return NO_SLOT
-    signals.touched[state.touches % len(signals.touched)] = slot
+    signals.latest[state.touches % len(signals.latest)] = slot
     item = signals.items[slot]
-    item.regulars += slow_gain if touch.first and touch.regular else 0
-    item.confirmed |= touch.user != item.first_user
-    _keep_text(signals, item, touch, text)
+    item.regulars += slow_gain if update.first and update.regular else 0
+    item.confirmed |= update.user != item.first_user
+    _keep_text(signals, item, update, text)
     for rate in range(TRENDS):
-        added = touch.weight * gain_at(state, rate, touch.time_ms)
+        added = update.weight * gain_at(state, rate, update.time_ms)
         item.trend[rate] += added
         state.trend_totals[rate] += added
         if item.confirmed:
@@ -355,11 +355,11 @@ def learn(signals: Signals, partition: int, touch: Record, text: Bytes) -> int:
                 item.trend[rate],
             )
 
-    search = slot_of(signals, touch.query)  # the item may just have evicted it
+    search = slot_of(signals, update.query)  # the item may just have evicted it
     if search != NO_SLOT:
         _add_pair(signals, search, item.ref, fast, slow, 1.0, limit)
     for gap in range(1, REACH + 1):
-        earlier = slot_of(signals, touch.earlier[gap - 1])
+        earlier = slot_of(signals, update.earlier[gap - 1])
         if earlier != NO_SLOT:
             _add_pair(signals, earlier, item.ref, fast / gap, slow / gap, 1 / gap, limit)
             _add_pair(
@@ -375,7 +375,7 @@ def learn(signals: Signals, partition: int, touch: Record, text: Bytes) -> int:
 
 
 @kernel
-def learn_all(signals: Signals, partitions: Ints, touches: Records, text: Bytes) -> None:
+def learn_all(signals: Signals, partitions: Ints, updates: Records, text: Bytes) -> None:
     tables = by_address(signals)
-    for number in range(len(touches)):
-        learn(tables, partitions[number], touches[number], text)
+    for number in range(len(updates)):
+        learn(tables, partitions[number], updates[number], text)

@@ -1,16 +1,17 @@
-"""Touches: what an event teaches about items, apart from its visitor. Every worker learns them all."""
+"""Signal updates: what one event adds to the live signals. Every worker applies every worker's."""
 
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from streams.jit.kernels import Bytes, Floats, Longs, Record, Records, kernel, step
-from streams.jit.strings import NO_KEY, mix
+from streams.jit.strings import NO_KEY
+from streams.signals.searches import latest_search, search_keys
 from streams.visitors.views import MAX_KEPT, Views
 
 REACH = 8  # the earlier items of the session that an item is paired with
 REGULAR_ITEMS = 3  # a visitor with events on this many other items is a regular
-CRAWLER_MS = 86_400_000  # whoever fills the kept events faster than this teaches nothing
+CRAWLER_MS = 86_400_000  # a visitor who fills the kept events faster than this is not counted
 
 SIGNAL_UPDATE = np.dtype(
     [
@@ -31,12 +32,12 @@ SIGNAL_UPDATE = np.dtype(
 
 
 class SignalUpdates(NamedTuple):
-    rows: Records  # TOUCH
+    rows: Records  # SIGNAL_UPDATE
     text: Bytes  # holds the items' ids
 
 
 class TypeWeights(Protocol):
-    """How much each event type says. Types that are not listed weigh 1."""
+    """The weight of each event type. Types that are not listed weigh 1."""
 
     @property
     def type_keys(self) -> Longs: ...
@@ -54,50 +55,28 @@ def weight_of(types: TypeWeights, key: int) -> float:
 
 
 @step
-def query_key(text: Bytes, event: Record) -> int:
-    """Return a key of the event's query that ignores the order of its words, and the case of A to Z."""
-    key = word = 0
-    for at in range(event.query_at, event.query_at + event.query_size + 1):
-        byte = text[at] if at < event.query_at + event.query_size else 0
-        if byte > 32:
-            word = word * 257 + (byte | 32 if 65 <= byte <= 90 else byte)
-        elif word:
-            key, word = key + mix(word), 0
-    return key
-
-
-@step
-def latest_query(views: Views, first: int, last: int) -> int:
-    """Return the key of the newest search among `kept[first : last + 1]`, if it is within reach."""
-    for place in range(last, max(first - 1, last - REACH - 1), -1):
-        if views.events[views.kept[place]].query_size:
-            return query_key(views.text, views.events[views.kept[place]])
-    return NO_KEY
-
-
-@step
-def _news(views: Views, view: Record, types: TypeWeights) -> tuple[float, int]:
+def _added_weight(views: Views, view: Record, types: TypeWeights) -> tuple[float, int]:
     """Return the weight that the event adds to its visitor's earlier ones on the item, and its place.
 
     So a visitor counts once for an item however often they click it, and a cart tops up a view.
     """
-    own, said, own_place = views.events[view.event], 0.0, -1
+    own, counted, own_place = views.events[view.event], 0.0, -1
     for place in range(view.start, view.end):
         event = views.events[views.kept[place]]
         if views.kept[place] == view.event:
             own_place = place
         elif event.item == own.item:
-            said = max(said, weight_of(types, event.type))
+            counted = max(counted, weight_of(types, event.type))
     span_ms = views.events[views.kept[view.end - 1]].time_ms - views.events[views.kept[view.start]].time_ms
     crawling = view.end - view.start == MAX_KEPT and span_ms < CRAWLER_MS
     if own.item == NO_KEY or own_place < 0 or crawling:
         return 0.0, own_place
-    return max(weight_of(types, own.type) - said, 0.0), own_place
+    return max(weight_of(types, own.type) - counted, 0.0), own_place
 
 
 @step
 def _is_regular(views: Views, view: Record, item: int) -> bool:
-    """Whether the visitor has events on three items (REGULAR_ITEMS) besides `item`."""
+    """Return whether the visitor has events on three items (REGULAR_ITEMS) besides `item`."""
     first = second = NO_KEY
     for place in range(view.start, view.end):
         other = views.events[views.kept[place]].item
@@ -109,17 +88,17 @@ def _is_regular(views: Views, view: Record, item: int) -> bool:
 
 
 @kernel
-def fill_updates(views: Views, seq: Longs, types: TypeWeights, touches: Records) -> None:
-    for number in range(len(touches)):
-        view, touch = views.rows[number], touches[number]
-        touch.weight, own_place = _news(views, view, types)
+def fill_updates(views: Views, seq: Longs, searches: Longs, types: TypeWeights, updates: Records) -> None:
+    for number in range(len(updates)):
+        view, update = views.rows[number], updates[number]
+        update.weight, own_place = _added_weight(views, view, types)
         own, session_first = views.events[view.event], view.end - view.session_events
-        touch.seq, touch.time_ms, touch.user, touch.item = seq[view.row], own.time_ms, view.user, own.item
-        touch.text_at, touch.text_size = own.item_at, own.item_size
-        touch.first = touch.weight == weight_of(types, own.type)
-        touch.regular = _is_regular(views, view, own.item)
-        touch.query = latest_query(views, session_first, own_place)
-        earlier, found = touch.earlier, 0
+        update.seq, update.time_ms, update.user, update.item = seq[view.row], own.time_ms, view.user, own.item
+        update.text_at, update.text_size = own.item_at, own.item_size
+        update.first = update.weight == weight_of(types, own.type)
+        update.regular = _is_regular(views, view, own.item)
+        update.query = latest_search(views, searches, session_first, own_place)
+        earlier, found = update.earlier, 0
         for place in range(own_place - 1, max(session_first, own_place - 2 * REACH) - 1, -1):
             item = views.events[views.kept[place]].item
             if found < REACH and item != NO_KEY and item != own.item and item not in earlier[:found]:
@@ -128,7 +107,7 @@ def fill_updates(views: Views, seq: Longs, types: TypeWeights, touches: Records)
 
 
 def updates_of(views: Views, seq: Longs, types: TypeWeights) -> SignalUpdates:
-    """Return a touch for each view. `seq` goes by the rows of the batch."""
+    """Return an update for each view. `seq` goes by the rows of the batch."""
     rows = np.zeros(len(views.rows), SIGNAL_UPDATE)
-    fill_updates(views, seq, types, rows)
+    fill_updates(views, seq, search_keys(views), types, rows)
     return SignalUpdates(rows, views.text)

@@ -20,7 +20,7 @@ def last(clicks, model=None, shared=None, **columns):
     return {item: reason for item, _, reason in read(Ranker(model, RankingSettings(), shared), views)[-1]}
 
 
-def test_an_unknown_item_is_shown_to_others_once_two_visitors_have_touched_it():
+def test_an_unknown_item_is_shown_to_others_once_two_visitors_have_clicked_it():
     assert last("ann:new " * 30 + "cy:other") == {}
     assert last("ann:new bob:new cy:other") == {"new": "trending"}
 

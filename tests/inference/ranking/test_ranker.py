@@ -159,8 +159,8 @@ def test_every_list_keeps_the_contract(shop, ranking, top_k, exclude_seen, with_
     for click, entries in zip(log.to_pylist(), read(ranker, *views_of(log)), strict=True):
         own = seen.setdefault(click["user_id"], set())
         own.add(click["item_id"])
-        touched = Counter(item for items in seen.values() for item in items if ranking == "fitted")
-        confirmed = [item for item, visitors in touched.items() if visitors > 1]
+        clicked = Counter(item for items in seen.values() for item in items if ranking == "fitted")
+        confirmed = [item for item, visitors in clicked.items() if visitors > 1]
         allowed = {*own, *confirmed, *(item_names(shop) if with_model else ())} - {"", click["item_id"]}
         allowed -= own if exclude_seen else set()
         items, scores = {item for item, _, _ in entries}, [score for _, score, _ in entries]

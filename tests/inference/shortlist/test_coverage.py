@@ -110,9 +110,9 @@ def test_a_server_that_learns_from_a_snapshot_and_the_topic_knows_who_vouched(st
 
 
 def as_format_1(record):
-    """Its last four bytes of a touch were padding, which could hold anything."""
-    _, layout, partitions, touches, text = msgspec.msgpack.decode(record)
-    rows = np.frombuffer(touches, np.uint8).reshape(-1, 120).copy()
+    """Its last four bytes of an update were padding, which could hold anything."""
+    _, layout, partitions, updates, text = msgspec.msgpack.decode(record)
+    rows = np.frombuffer(updates, np.uint8).reshape(-1, 120).copy()
     rows[:, 116:] = 1
     assert SIGNAL_UPDATE.itemsize == 120
     return msgspec.msgpack.encode([1, layout, partitions, rows.tobytes(), text])
@@ -130,8 +130,8 @@ def test_regulars_of_the_training_log_vouch_without_a_stored_state_unless_erased
     log = in_turn(visits(REGULARS[:2], "news"))
     assert "news" in Shop(shop, log, NINE_TENTHS).items()
     (shared := SharedState()).erasures.read([entry_of(REGULARS[0], 0)])
-    touches = Ranker(shop, RankingSettings(), shared).updates(*views_of(log)).touches
-    assert touches.rows["regular"].tolist() == [False, True]
+    updates = Ranker(shop, RankingSettings(), shared).updates_for(*views_of(log)).updates
+    assert updates.rows["regular"].tolist() == [False, True]
 
 
 def test_a_visitor_is_still_shown_their_own_unlisted_item(shop):

@@ -17,9 +17,9 @@ TYPES = blank_model().parameters.feedback
 
 def records_of(log, first_seq=0):
     (views,) = views_of(log)
-    touches = updates_of(views, np.arange(len(log)) + first_seq, TYPES)
+    updates = updates_of(views, np.arange(len(log)) + first_seq, TYPES)
     return list(
-        pack_updates(touches, np.zeros(len(views.rows), np.int32), touches.rows["weight"] > 0, "layout")
+        pack_updates(updates, np.zeros(len(views.rows), np.int32), updates.rows["weight"] > 0, "layout")
     )
 
 

@@ -8,7 +8,7 @@ from tests.support.traffic import START_MS
 PARTITIONS, BATCH = 8, 1000
 
 
-def heard(monkeypatch, rate, seconds, own=range(PARTITIONS), event_speed=1):
+def broadcast(monkeypatch, rate, seconds, own=range(PARTITIONS), event_speed=1):
     """Return the items broadcast in each second, by the owner of some partitions. A tenth are item 0."""
     now_s, rng, chosen = 0.0, np.random.default_rng(0), [[] for _ in range(seconds)]
     monkeypatch.setattr(sampling.time, "monotonic", lambda: now_s)
@@ -32,12 +32,12 @@ def heard(monkeypatch, rate, seconds, own=range(PARTITIONS), event_speed=1):
     ids=["steady", "a burst", "a backlog"],
 )
 def test_ordinary_traffic_is_broadcast_whole(monkeypatch, rate, seconds, event_speed):
-    assert sum(map(len, heard(monkeypatch, rate, seconds, event_speed=event_speed))) == rate * seconds
+    assert sum(map(len, broadcast(monkeypatch, rate, seconds, event_speed=event_speed))) == rate * seconds
 
 
 @pytest.mark.parametrize("own", [range(8), range(2)])
 @pytest.mark.parametrize("rate", [40_000, 200_000])
 def test_a_flood_is_thinned_to_each_owners_share_and_keeps_its_proportions(monkeypatch, rate, own):
-    last = heard(monkeypatch, rate, 30, own)[-1]
+    last = broadcast(monkeypatch, rate, 30, own)[-1]
     assert len(last) == pytest.approx(sampling.MOST_A_SECOND * len(own) / PARTITIONS, rel=0.05)
     assert (last == 0).mean() == pytest.approx(0.1, abs=0.015)
