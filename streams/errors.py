@@ -1,5 +1,5 @@
-"""The error that people read."""
+"""The error that is shown to users without a traceback."""
 
 
 class NextclickError(Exception):
-    """A fault the user can mend. Its message is one line: the place, the cause and the way out."""
+    """An error that the user can fix. Its message is one line: the place, the cause and the way out."""

@@ -1,4 +1,4 @@
-"""The column batch in which events travel, from a topic or a file to the engine."""
+"""The Arrow schema of events, used from the decoder of a topic or file through to the engine."""
 
 from enum import IntEnum
 from typing import Any, TypeAlias
@@ -11,14 +11,14 @@ MAX_QUERY_BYTES = 1024
 
 
 class Kind(IntEnum):
-    """What a row is. Rows that are not clicks travel too, so that each outcome is counted once."""
+    """The kind of a row. Ignored and rejected events stay in the batch, so that each is counted once."""
 
     CLICK = 0
     RETIMED_CLICK = 1  # its time lay in the future, and was replaced by the worker's clock
     IGNORED = 2
     REJECTED = 3  # `event_type` holds the reason's code, and `query` the cause in words
     TICK = 4  # the stream clock has reached `timestamp`: close this visitor's idle sessions
-    ERASURE = 5  # forget this visitor, whose events up to `timestamp` are void
+    ERASURE = 5  # erase this visitor's events up to `timestamp`
 
 
 # No column holds nulls: absent text is "", and an absent value is NaN.
@@ -33,7 +33,7 @@ EVENT_SCHEMA = pa.schema(
         ("query", pa.string()),
         ("value", pa.float32()),
         ("record", pa.int64()),  # the record it came from: a Kafka offset, or a file's data row from 0
-        ("index", pa.int32()),  # its place among that record's events
+        ("index", pa.int32()),  # its index among that record's events
     ]
 )
 
@@ -41,7 +41,7 @@ EventBatch: TypeAlias = pa.RecordBatch  # of EVENT_SCHEMA
 
 
 def make_batch(size: int, **columns: Any) -> EventBatch:
-    """Build a batch of `size` rows from the columns given. The others are absent, or zero."""
+    """Build a batch of `size` rows from the columns given. The others hold "", NaN or 0."""
     blanks = {pa.string(): "", pa.float32(): float("nan")}
     arrays = [
         pa.array(columns[field.name], field.type)

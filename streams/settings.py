@@ -1,6 +1,6 @@
 """Settings of the stream stages, and the value types that all settings share.
 
-Settings modules import nothing heavy: `--help` loads them.
+Settings modules must import nothing heavy, because `--help` loads them.
 """
 
 import re
@@ -44,7 +44,7 @@ def milliseconds(duration: timedelta) -> int:
 
 
 class SettingsGroup(BaseModel):
-    """Settings that one part needs. Names are unique over all groups; each docstring is its help text."""
+    """The settings of one component. Names are unique over all groups; a field's docstring is its help."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -117,13 +117,13 @@ class KafkaSettings(PrefixSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _tls_unless_declined(cls, given: Any) -> Any:
+    def _default_to_tls(cls, given: Any) -> Any:
         if isinstance(given, dict) and any(given.get(name) for name in ("kafka_sasl", *_TLS_FILES)):
             return {"kafka_tls": True} | given
         return given
 
     @model_validator(mode="after")
-    def _security_is_whole(self) -> Self:
+    def _check_security(self) -> Self:
         missing = [name for name in _LOGIN if not getattr(self, name)]
         if 0 < len(missing) < len(_LOGIN):
             raise ValueError(f"logging in to Kafka also needs {' and '.join(missing)}")
@@ -180,7 +180,7 @@ class TransportSettings(KafkaSettings, StateSettings):
         return f"{self.name}-erasures"
 
     @model_validator(mode="after")
-    def _topics_differ(self) -> Self:
+    def _check_topics_differ(self) -> Self:
         outputs = [self.recommendations_topic, self.sessions_topic, self.dead_letters_topic]
         outputs += [self.events, self.signals, self.snapshots, self.erasures, self.catalog_topic]
         for topic in outputs:

@@ -1,7 +1,7 @@
 """A copy of the ledger of erasures in a folder or bucket.
 
 Format 2: a file holds `{"format": 2, "installation": …, "entries": {KEY: VALUE}}` and is named by its hash.
-Writers add a file before they delete those that it replaces, so any number may share a folder.
+A writer adds a file before it deletes those that it replaces, so any number of writers may share a folder.
 In format 1 each file was one ledger record, named by its key.
 """
 
@@ -17,7 +17,7 @@ from streams.storage.ownership import Identity
 
 log = logging.getLogger("nextclick")
 
-_MOST_FILES = 16
+_MAX_FILES = 16
 _TRIES = 10
 
 
@@ -28,7 +28,10 @@ class _Bundle(msgspec.Struct):
 
 
 class ErasureCopy:
-    """Blocks. With an `identity`, the files of unrelated installations are passed over."""
+    """Reads and writes the copy, with blocking calls.
+
+    With an `identity`, the files of unrelated installations are skipped.
+    """
 
     def __init__(self, storage: Storage, folder: str, identity: Identity | None = None) -> None:
         self._storage = storage
@@ -59,7 +62,8 @@ class ErasureCopy:
                 for file in (files := self._list()):
                     if file not in self._files:
                         self._files[file] = self._load(file.name)
-                if set(self._list()) <= set(files):  # a listing made during a merge may miss both sides
+                # A listing made during a merge may miss both the old files and the new one.
+                if set(self._list()) <= set(files):
                     self._files = {file: self._files[file] for file in files}
                     break
         else:
@@ -84,9 +88,9 @@ class ErasureCopy:
         """Add the entries that the copy lacks, and merge its small files if there are many."""
         new = additions(self.read(), entries)
         files = sorted((file for file, own in self._files.items() if own), key=lambda file: file.size)
-        if len(files) < _MOST_FILES:
+        if len(files) < _MAX_FILES:
             files = []
-        while len(files) > _MOST_FILES // 2 and files[-1].size > sum(file.size for file in files[:-1]):
+        while len(files) > _MAX_FILES // 2 and files[-1].size > sum(file.size for file in files[:-1]):
             files.pop()  # or the whole ledger would be rewritten for every few erasures
         if merged := (small := self._union(files)) | additions(small, new):
             name = self.append(merged)

@@ -45,8 +45,10 @@ class _Entry(_Header):
 
 
 class Cutoffs(NamedTuple):
+    """A hash table from a visitor's key to the time up to which their events are erased, for kernels."""
+
     lookup: Lookup
-    times_ms: Longs  # by place, with room to spare
+    times_ms: Longs  # indexed by the lookup's values, with spare capacity
 
 
 _decode = msgspec.json.Decoder(_Entry).decode
@@ -62,24 +64,26 @@ def hex_key(visitor: int) -> bytes:
 
 
 def entry_of(user_id: str, cutoff_ms: int, ends: Ends | None = None) -> tuple[bytes, bytes]:
+    """Return the key and value of the ledger record that erases a visitor."""
     return hex_key(int(keys_of(texts_of([user_id]))[0])), _encode(cutoff_ms, ends or {})
 
 
 def order_of(user_id: str, cutoff_ms: int, ends: Ends) -> pa.RecordBatch:
-    """Return the row that tells a visitor's owner to erase them. It carries the ledger value as `query`."""
+    """Return the events topic's row that erases a visitor's state. Its `query` holds the ledger value."""
     row = control_rows(Kind.ERASURE, [user_id.encode()], [cutoff_ms])
     value = pa.array([_encode(cutoff_ms, ends)], pa.string())
     return row.set_column(row.schema.get_field_index("query"), "query", value)
 
 
 def check_format(value: bytes) -> int:
+    """Return the format number of a ledger value. Raise an error if a newer release wrote it."""
     if (found := msgspec.json.decode(value, type=_Header).format) > ERASURES_FORMAT:
         raise NextclickError(f"an erasure has format {found}, of a newer release; upgrade nextclick")
     return found
 
 
 def parse_entry(key: bytes | None, value: bytes | None) -> Entries:
-    """Return a ledger record in the present format, or nothing if it is no erasure."""
+    """Return a ledger record as one entry in the current format, or as none if it is not an erasure."""
     try:
         (visitor,) = struct.unpack(">q", bytes.fromhex((key or b"").decode()))
         check_format(value or b"")
@@ -90,6 +94,7 @@ def parse_entry(key: bytes | None, value: bytes | None) -> Entries:
 
 
 def parse_entries(records: Iterable[Record]) -> Entries:
+    """Parse and merge ledger records. Those that are not erasures are logged and skipped."""
     entries: Entries = {}
     for key, value in records:
         if not (entry := parse_entry(key, value)):
@@ -98,7 +103,7 @@ def parse_entries(records: Iterable[Record]) -> Entries:
     return entries
 
 
-def _merged(one: bytes, other: bytes) -> bytes:
+def _merge_values(one: bytes, other: bytes) -> bytes:
     first, second = _decode(one), _decode(other)
     for topic, offsets in second.ends.items():
         own = first.ends.setdefault(topic, {})
@@ -106,14 +111,14 @@ def _merged(one: bytes, other: bytes) -> bytes:
     return _encode(max(first.cutoff_ms, second.cutoff_ms), first.ends)
 
 
-def additions(held: Entries, entries: Entries) -> Entries:
-    """Return the values to put in `held`, so that it also covers all that `entries` do."""
+def additions(existing: Entries, entries: Entries) -> Entries:
+    """Return the entries to set in `existing`, so that it also erases all that `entries` do."""
     merged = {
-        visitor: _merged(held[visitor], value) if visitor in held else value
+        visitor: _merge_values(existing[visitor], value) if visitor in existing else value
         for visitor, value in entries.items()
-        if held.get(visitor) != value
+        if existing.get(visitor) != value
     }
-    return {visitor: value for visitor, value in merged.items() if held.get(visitor) != value}
+    return {visitor: value for visitor, value in merged.items() if existing.get(visitor) != value}
 
 
 @lru_cache(4096)
@@ -130,6 +135,7 @@ def _end_of(value: bytes, source: Source) -> int:
 
 @kernel
 def _look_up(cutoffs: Cutoffs, keys: Longs) -> None:
+    """Replace each visitor's key with their cutoff, or with NEVER."""
     for i in range(len(keys)):
         place = find(cutoffs.lookup, keys[i])
         keys[i] = cutoffs.times_ms[place] if place != ABSENT else NEVER
@@ -146,6 +152,8 @@ def _put(cutoffs: Cutoffs, size: int, keys: Longs, times_ms: Longs) -> None:
 
 
 class Erasures:
+    """The ledger in memory. It tells which events are erased, and may be shared between threads."""
+
     def __init__(self) -> None:
         self._entries: Entries = {}
         self._adding = threading.Lock()
@@ -156,8 +164,8 @@ class Erasures:
         return len(self._entries)
 
     @staticmethod
-    def _table_of(entries: Entries, room: int) -> Cutoffs:
-        cutoffs = Cutoffs(lookup_of(np.empty(0, np.int64), room), np.empty(room, np.int64))
+    def _table_of(entries: Entries, capacity: int) -> Cutoffs:
+        cutoffs = Cutoffs(lookup_of(np.empty(0, np.int64), capacity), np.empty(capacity, np.int64))
         _put(cutoffs, 0, *_columns(entries))
         return cutoffs
 
@@ -177,13 +185,15 @@ class Erasures:
             self.changes += new
 
     def read(self, entries: Iterable[Record]) -> None:
-        """Take in records of the ledger, and pass over those that nextclick did not write."""
+        """Merge in records of the erasures topic, skipping those that nextclick did not write."""
         self.merge(parse_entries(entries))
 
-    def read_orders(self, orders: EventBatch) -> None:
-        """Take in the erasure rows of the events topic. Those of release 0.2.0 have a time alone."""
-        keys = map(hex_key, keys_of(texts_of(orders["user_id"])).tolist())
-        rows = zip(keys, orders["query"].to_pylist(), orders["timestamp"].to_pylist(), strict=True)
+    def read_erasure_rows(self, erasure_rows: EventBatch) -> None:
+        """Merge in the erasure rows of the events topic. Those of release 0.2.0 have only a cutoff time."""
+        keys = map(hex_key, keys_of(texts_of(erasure_rows["user_id"])).tolist())
+        rows = zip(
+            keys, erasure_rows["query"].to_pylist(), erasure_rows["timestamp"].to_pylist(), strict=True
+        )
         self.read((key, value.encode() or _encode(time_ms, {})) for key, value, time_ms in rows)
 
     def cutoffs_of(self, user_ids: pa.StringArray) -> Longs:
@@ -198,33 +208,38 @@ class Erasures:
         """Flag the clicks that an erasure covers, by their time or by their offset."""
         cutoffs_ms = self.cutoffs_of(batch["user_id"])
         erased = (cutoffs_ms != NEVER) & (batch["kind"].to_numpy() < Kind.IGNORED)
-        void: Flags = erased & (times_ms <= cutoffs_ms)
-        if len(later := np.flatnonzero(erased & ~void)):
+        covered: Flags = erased & (times_ms <= cutoffs_ms)
+        if len(later := np.flatnonzero(erased & ~covered)):
             for row, value in zip(later.tolist(), self._values_of(batch["user_id"].take(later)), strict=True):
                 source, offset = origin(row)
-                void[row] = offset < _end_of(value, source)
-        return void
+                covered[row] = offset < _end_of(value, source)
+        return covered
 
     def ignore_early(self, batch: EventBatch, record_times_ms: Sequence[int], origin: Origin) -> EventBatch:
-        """Blank the clicks that an erasure covers. `origin` takes the batch's `record` numbers."""
+        """Return the batch with its erased clicks blanked and of kind IGNORED.
+
+        Intake calls this, so that they never reach the events topic. A click goes by its own time or its
+        record's, whichever is earlier. `origin` takes the batch's `record` numbers.
+        """
         if not len(self):
             return batch
         records = batch["record"].to_numpy()
         times_ms = np.minimum(batch["timestamp"].to_numpy(), np.array(record_times_ms)[records])
-        if not (void := self.covers(batch, times_ms, lambda row: origin(records[row]))).any():
+        if not (covered := self.covers(batch, times_ms, lambda row: origin(records[row]))).any():
             return batch
         places = {name: batch[name] for name in ("record", "index")}
         blank = make_batch(len(batch), kind=np.full(len(batch), Kind.IGNORED, np.uint8), **places)
         return pa.record_batch(
-            [pc.if_else(void, *pair) for pair in zip(blank.columns, batch.columns, strict=True)],
+            [pc.if_else(covered, *pair) for pair in zip(blank.columns, batch.columns, strict=True)],
             schema=batch.schema,
         )
 
     def filter(self, events: pa.Table, partition: Source | None = None) -> pa.Table:
         """Return the events that no erasure covers.
 
-        If they are from a `partition` of the events topic, `seq` tells which came before an erasure made
-        there. Otherwise only their times can, and those may run up to MAX_AHEAD_MS ahead.
+        If they are archived from a `partition` of the events topic, their `seq` column holds their position
+        in it, which tells whether they came before the erasure. Otherwise only their times can tell, and
+        those may be up to MAX_AHEAD_MS ahead.
         """
         if not len(self) or not len(events):
             return events

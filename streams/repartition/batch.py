@@ -1,16 +1,16 @@
-"""Turning records of the events topic into one batch for the engine: repeats dropped, outcomes counted."""
+"""Turns records of the events topic into one batch for the engine, dropping repeats and counting outcomes."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from streams.erasure.ledger import Erasures
 from streams.events import EventBatch, Kind
-from streams.jit.kernels import Ints, Longs
+from streams.jit.kernels import Bytes, Flags, Ints, Longs
 from streams.repartition.codec import (
     MAX_ROWS,
     NO_SOURCE,
@@ -27,42 +27,85 @@ from streams.visitors.views import Views
 log = logging.getLogger("nextclick")
 
 _NO_ROWS = pa.RecordBatch.from_pylist([], PACKED_SCHEMA)
+_OUTCOMES: dict[int, str] = {Kind.RETIMED_CLICK: "retimed", Kind.IGNORED: "ignored"}
+
+# One partition's records, as (offset, value), and its high-water marks.
+Part: TypeAlias = tuple[Iterable[tuple[int, bytes | None]], HighWaterMarks]
 
 
 class RepartitionedBatch(NamedTuple):
-    """The clicks, ticks and erasures of some partitions, here called parts. All goes part by part."""
+    """The clicks, ticks and erasures of some partitions. Rows and visitors are grouped by partition.
+
+    A row has two numbers, and both grow within a partition:
+
+    - `position` says where it is in the events topic: its record's offset * MAX_ROWS + its index there.
+      Use it to compare with offsets. The archive stores it.
+    - `seq` numbers it in lists and signal updates. A record's first is the microsecond at which it was
+      packed, or the partition's next seq if that is higher. So it is the same when the record is read again,
+      and still grows when offsets go back or another topic takes over.
+    """
 
     batch: EventBatch
     seq: Longs  # by row
-    position: Longs  # by row: its record's offset * MAX_ROWS + its place in the record
-    part: Ints  # by row
-    source: Ints  # by row, into `sources`
+    position: Longs  # by row
+    part: Ints  # by row: an index into the `parts` that were gathered
+    source: Ints  # by row: an index into `sources`
     sources: list[Source]
     visitors: Visitors
     visitor_bounds: list[int]  # part i has the visitors from bound i to bound i + 1
     counts: list[Counter[str]]  # by part: the outcomes that intake decided
-    waits: list[tuple[int, int]]  # for each record of clicks: since when they have waited, and how many
+    waits: list[tuple[int, int]]  # for each record of clicks: its `since_ms`, and its number of rows
     packed_ms: int  # when the oldest record of clicks was packed, or 0
 
 
-def gather(
-    parts: Sequence[tuple[Iterable[tuple[int, bytes | None]], HighWaterMarks]],
-    erasures: Erasures,
-    next_seqs: list[int] | None = None,
-) -> RepartitionedBatch:
-    """Unpack each part's records, given as (offset, value), and raise its marks and next seq past them.
+class _Unpacked(NamedTuple):
+    """All rows of the records, before any is dropped. The fields are those of `RepartitionedBatch`."""
 
-    A record's first seq is the time at which it was packed, unless the part has passed that. So seq is the
-    same when a record is read again, and still grows when offsets go back or another topic takes over.
-    Without `next_seqs`, seq is the position.
+    batch: EventBatch
+    seq: Longs
+    position: Longs
+    part: Ints
+    source: Ints
+    sources: list[Source]
+    counts: list[Counter[str]]
+    waits: list[tuple[int, int]]
+    packed_ms: int
+
+
+def gather(
+    parts: Sequence[Part], erasures: Erasures, next_seqs: list[int] | None = None
+) -> RepartitionedBatch:
+    """Unpack the parts' records into one batch, without repeats and ignored, rejected or erased events.
+
+    Each part's high-water marks and its entry in `next_seqs` are raised in place. A caller that does not
+    use `seq` may leave `next_seqs` out.
     """
+    rows = _unpack_parts(parts, next_seqs or [0] * len(parts))
+    batch, seq, position, part, source, sources, counts, waits, packed_ms = rows
+    keep = first_deliveries(batch, part, source, sources, [high_water for _, high_water in parts])
+    _count_and_drop(rows, _kinds_after_erasure(rows, erasures), keep)
+    if not keep.all():
+        batch = batch.filter(keep)
+        seq, position, part, source = seq[keep], position[keep], part[keep], source[keep]
+
+    visitors = visitors_of(batch)
+    part_of_visitor = np.empty(len(visitors.ids), np.int32)
+    part_of_visitor[visitors.of_row] = part
+    bounds = np.searchsorted(part_of_visitor, np.arange(len(parts) + 1)).tolist()
+    return RepartitionedBatch(
+        batch, seq, position, part, source, sources, visitors, bounds, counts, waits, packed_ms
+    )
+
+
+def _unpack_parts(parts: Sequence[Part], next_seqs: list[int]) -> _Unpacked:
+    """Concatenate the records' rows, and number them. A foreign record is counted and skipped."""
     waits: list[tuple[int, int]] = []
     packed_ms: list[int] = []
     numbers: dict[Source, int] = {}
     counts: list[Counter[str]] = [Counter() for _ in parts]
-    pieces, first_seqs, first_positions, part_numbers = [_NO_ROWS], [0], [0], [0]
-    first_sources = [0]
-    renumbered: list[int] = []  # each record's sources in turn, after a place for NO_SOURCE
+    # One entry for each record, after an empty one that lets the array code work with no records.
+    pieces, first_seqs, first_positions, part_numbers, first_sources = [_NO_ROWS], [0], [0], [0], [0]
+    renumbered: list[int] = []  # for each record: NO_SOURCE, then the batch's number for each of its sources
     for number, (records, _) in enumerate(parts):
         for offset, value in records:
             try:
@@ -74,11 +117,10 @@ def gather(
             pieces.append(rows)
             waits += [(since_ms, len(rows))] if since_ms else []
             packed_ms += [packed_us // 1000] if own_sources else []
-            first_positions.append(first_seq := offset * MAX_ROWS)
-            if next_seqs is not None:
-                first_seq = max(packed_us or first_seq, next_seqs[number])
-                next_seqs[number] = first_seq + len(rows)
-            first_seqs.append(first_seq)
+            first_positions.append(first_position := offset * MAX_ROWS)
+            # Format 1 has no time of packing, and is numbered from its position.
+            first_seqs.append(first_seq := max(packed_us or first_position, next_seqs[number]))
+            next_seqs[number] = first_seq + len(rows)
             part_numbers.append(number)
             first_sources.append(len(renumbered) + 1)
             renumbered += [NO_SOURCE, *(numbers.setdefault(source, len(numbers)) for source in own_sources)]
@@ -88,48 +130,37 @@ def gather(
     seq, position = np.repeat(firsts, sizes, axis=1) + np.arange(len(batch))
     part = np.repeat(np.array(part_numbers, np.int32), sizes)
     source = np.array(renumbered, np.int32)[np.repeat(first_sources, sizes) + batch["source"].to_numpy()]
-    keep = first_deliveries(batch, part, source, list(numbers), [marks for _, marks in parts])
-    kinds = batch["kind"].to_numpy()
-    if len(orders := np.flatnonzero(kinds == Kind.ERASURE)):  # the ledger's own record may not be here yet
-        erasures.read_orders(batch.take(orders))
-    if len(erasures):
-        sources, offsets = list(numbers), batch["record"].to_numpy()
-        times_ms = batch["timestamp"].to_numpy()
-        void = erasures.covers(batch, times_ms, lambda row: (sources[source[row]], offsets[row]))
-        kinds = np.where(void, Kind.IGNORED, kinds)
-    if len(notable := np.flatnonzero(keep & (kinds != Kind.CLICK) & (kinds < Kind.TICK))):
-        types = batch["event_type"].take(notable).to_pylist()
-        for number, kind, reason in zip(part[notable].tolist(), kinds[notable].tolist(), types, strict=True):
-            counts[number][_OUTCOMES.get(kind) or f"rejected:{reason}"] += 1
-        keep &= (kinds != Kind.IGNORED) & (kinds != Kind.REJECTED)
-    if not keep.all():
-        batch = batch.filter(keep)
-        seq, position, part, source = seq[keep], position[keep], part[keep], source[keep]
-
-    visitors = visitors_of(batch)
-    part_of_visitor = np.empty(len(visitors.ids), np.int32)
-    part_of_visitor[visitors.of_row] = part
-    bounds = np.searchsorted(part_of_visitor, np.arange(len(parts) + 1)).tolist()
-    return RepartitionedBatch(
-        batch,
-        seq,
-        position,
-        part,
-        source,
-        list(numbers),
-        visitors,
-        bounds,
-        counts,
-        waits,
-        min(packed_ms, default=0),
+    return _Unpacked(
+        batch, seq, position, part, source, list(numbers), counts, waits, min(packed_ms, default=0)
     )
 
 
-_OUTCOMES: dict[int, str] = {Kind.RETIMED_CLICK: "retimed", Kind.IGNORED: "ignored"}
+def _kinds_after_erasure(rows: _Unpacked, erasures: Erasures) -> Bytes:
+    """Return each row's kind, with IGNORED for an erased click."""
+    batch = rows.batch
+    kinds: Bytes = batch["kind"].to_numpy()
+    # An erasure's row may arrive before its record on the erasures topic does.
+    if len(erasure_rows := np.flatnonzero(kinds == Kind.ERASURE)):
+        erasures.read_erasure_rows(batch.take(erasure_rows))
+    if not len(erasures):
+        return kinds
+    sources, source = rows.sources, rows.source
+    offsets, times_ms = batch["record"].to_numpy(), batch["timestamp"].to_numpy()
+    erased = erasures.covers(batch, times_ms, lambda row: (sources[source[row]], offsets[row]))
+    return np.where(erased, Kind.IGNORED, kinds)
+
+
+def _count_and_drop(rows: _Unpacked, kinds: Bytes, keep: Flags) -> None:
+    """Count the retimed, ignored and rejected rows among `keep`, and clear it for the last two kinds."""
+    if len(counted := np.flatnonzero(keep & (kinds != Kind.CLICK) & (kinds < Kind.TICK))):
+        parts, reasons = rows.part[counted].tolist(), rows.batch["event_type"].take(counted).to_pylist()
+        for number, kind, reason in zip(parts, kinds[counted].tolist(), reasons, strict=True):
+            rows.counts[number][_OUTCOMES.get(kind) or f"rejected:{reason}"] += 1
+        keep &= (kinds != Kind.IGNORED) & (kinds != Kind.REJECTED)
 
 
 def outcomes(arrivals: RepartitionedBatch, views: Views) -> list[Counter[str]]:
-    """Return each part's counts, with its clicks as the engine took them."""
+    """Return each part's outcome counts, adding the clicks that were accepted and the duplicates."""
     parts = len(arrivals.counts)
     clicks = np.bincount(arrivals.part[arrivals.batch["kind"].to_numpy() < Kind.TICK], minlength=parts)
     accepted = np.bincount(arrivals.part[views.rows["row"]], minlength=parts)

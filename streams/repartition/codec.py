@@ -1,4 +1,4 @@
-"""Records of the events topic: many events of one partition's visitors, with where each came from.
+"""Records of the events topic: each packs many events for one partition, with the source of each.
 
 Format 2 is a MessagePack array: the format, the sources, an Arrow record batch of PACKED_SCHEMA, the Kafka
 time of the oldest click record that was read with them (or 0), from which latency is measured, and the time
@@ -29,7 +29,7 @@ PACKED_SCHEMA = EVENT_SCHEMA.append(pa.field("source", pa.int32()))
 
 
 class Source(NamedTuple):
-    """A partition of a click topic. The id tells a re-created topic, whose offsets start again."""
+    """A partition of a click topic. The id distinguishes a re-created topic, whose offsets restart at 0."""
 
     topic: str
     topic_id: str
@@ -60,21 +60,21 @@ _decode_format = msgspec.msgpack.Decoder(_AnyFormat).decode
 
 
 def with_sources(batch: EventBatch, offsets: Longs, source_of_row: Ints) -> pa.RecordBatch:
-    """Return the batch as rows to pack, with the position that each came from."""
+    """Return the batch in PACKED_SCHEMA, with each row's source and its offset there."""
     columns = [*batch.columns, pa.array(source_of_row)]
     columns[EVENT_SCHEMA.get_field_index("record")] = pa.array(offsets)
     return pa.RecordBatch.from_arrays(columns, schema=PACKED_SCHEMA)
 
 
 def control_rows(kind: Kind, visitors: Sequence[bytes], times_ms: Sequence[int]) -> pa.RecordBatch:
-    """Return ticks or erasures. Applying one twice does no harm, so they have no source."""
+    """Return rows of ticks or erasures. They need no source, as applying one twice does no harm."""
     size = len(visitors)
     batch = make_batch(size, kind=np.full(size, kind, np.uint8), user_id=visitors, timestamp=times_ms)
     return with_sources(batch, np.zeros(size, np.int64), np.full(size, NO_SOURCE, np.int32))
 
 
 def pack(rows: pa.RecordBatch, sources: Sequence[Source], since_ms: int = 0) -> Iterator[bytes]:
-    """Yield the rows, in order, as records that any broker takes."""
+    """Encode the rows, in order, as record values that fit a broker's default size limit."""
     if len(rows) <= MAX_ROWS and len(message := rows.serialize()) <= MAX_BYTES:
         now_us = time.time_ns() // 1000
         yield msgspec.msgpack.encode(
@@ -93,13 +93,16 @@ def packed_by_visitor(
     partitions: int,
     since_ms: int = 0,
 ) -> dict[int, list[bytes]]:
-    """Return each partition's records. The two arrays go by the batch's `record` numbers."""
+    """Split the batch by its visitors' partitions, and return the record values for each partition.
+
+    `offsets` and `source_of_record` are indexed by the batch's `record` column.
+    """
     numbers = batch["record"].to_numpy()
     rows = with_sources(batch, offsets[numbers], source_of_record[numbers])
     partition_of_row = partitions_of(texts_of(batch["user_id"]), partitions)
-    # These are only counted. They may have no visitor, and would all go to one partition.
-    aside = batch["kind"].to_numpy() >= Kind.IGNORED
-    partition_of_row[aside] = offsets[numbers[aside]] % partitions
+    # Ignored and rejected events are only counted. Those with no visitor would all hash to one partition.
+    counted_only = batch["kind"].to_numpy() >= Kind.IGNORED
+    partition_of_row[counted_only] = offsets[numbers[counted_only]] % partitions
     groups = rows_by_partition(partition_of_row)
     rows, packed = rows.take(np.concatenate([own for _, own in groups])) if groups else rows, {}
     for partition, own in groups:
@@ -108,7 +111,7 @@ def packed_by_visitor(
 
 
 def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source], int, int]:
-    """Return a record's rows, its sources, and its two times."""
+    """Decode a record's value into its rows, its sources, `since_ms` and `packed_us`."""
     try:
         if (found := _decode_format(value or b"").format) > EVENTS_FORMAT:
             raise NextclickError(
@@ -122,21 +125,32 @@ def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source], int, int]
 
 
 @kernel
-def _pass_marks(part: Ints, source: Ints, record: Longs, index: Ints, marks: Longs, fresh: Flags) -> None:
+def _flag_above_high_water(
+    part: Ints, source: Ints, record: Longs, index: Ints, highest: Longs, fresh: Flags
+) -> None:
     for row in range(len(source)):
         if source[row] != NO_SOURCE:
-            position, mark = record[row] << INDEX_BITS | index[row], marks[part[row], source[row]]
+            position, mark = record[row] << INDEX_BITS | index[row], highest[part[row], source[row]]
             fresh[row] = position > mark
-            marks[part[row], source[row]] = max(mark, position)
+            highest[part[row], source[row]] = max(mark, position)
 
 
 def first_deliveries(
-    rows: pa.RecordBatch, part: Ints, source: Ints, sources: Sequence[Source], marks: Sequence[HighWaterMarks]
+    rows: pa.RecordBatch,
+    part: Ints,
+    source: Ints,
+    sources: Sequence[Source],
+    high_water_marks: Sequence[HighWaterMarks],
 ) -> Flags:
-    """Tell which rows intake has not sent before, and raise their part's `marks` past them."""
-    highest = np.array([[own.get(each, -1) for each in sources] for own in marks], np.int64, ndmin=2)
+    """Flag the rows that are above their source's high-water mark, and raise the marks past them.
+
+    The other rows are repeats, which intake sent again. `high_water_marks` is indexed by `part`.
+    """
+    highest = np.array(
+        [[own.get(each, -1) for each in sources] for own in high_water_marks], np.int64, ndmin=2
+    )
     fresh = np.ones(len(rows), np.bool_)
-    _pass_marks(part, source, rows["record"].to_numpy(), rows["index"].to_numpy(), highest, fresh)
-    for own, raised in zip(marks, highest.tolist(), strict=True):
+    _flag_above_high_water(part, source, rows["record"].to_numpy(), rows["index"].to_numpy(), highest, fresh)
+    for own, raised in zip(high_water_marks, highest.tolist(), strict=True):
         own.update((each, mark) for each, mark in zip(sources, raised, strict=True) if mark >= 0)
     return fresh

@@ -1,4 +1,4 @@
-"""Which partition a key belongs to, as Kafka's Java client decides it."""
+"""Maps keys to partitions with the same hash as Kafka's Java client."""
 
 import numpy as np
 

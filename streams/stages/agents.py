@@ -1,4 +1,4 @@
-"""The Faust agents that turn click records into visitors' state."""
+"""The Faust agents that run intake and the visitor state stage."""
 
 from collections.abc import AsyncIterable
 from typing import Any
@@ -10,31 +10,32 @@ from streams.transport.consumer.faust_driver import BatchApp
 from streams.transport.consumer.work import Work
 from streams.transport.one_thread import OneThread
 
+# Work up to this size runs on the event loop, because a switch of threads would cost as much.
 _BRIEF_RECORDS, _BRIEF_BYTES = 50, 32_000
 
 
 def add_intake(app: BatchApp, intake: Intake, thread: OneThread) -> None:
-    async def take_in(works: AsyncIterable[Work[SourceClaim]]) -> None:
-        """Decode clicks, dead-letter what is none, and regroup the rest by visitor."""
+    async def run_intake(works: AsyncIterable[Work[SourceClaim]]) -> None:
+        """Decode the clicks, dead-letter the invalid ones, and repartition the rest by visitor."""
         async for work in works:
             with work.attempt():
-                brief = work.is_within(_BRIEF_RECORDS, _BRIEF_BYTES)  # handing it over would cost as much
-                parcels = intake.regroup(work) if brief else await thread.call(intake.regroup, work)
-                work.finish_with(intake.forward(parcels))
+                brief = work.is_within(_BRIEF_RECORDS, _BRIEF_BYTES)
+                output = intake.regroup(work) if brief else await thread.call(intake.regroup, work)
+                work.finish_with(intake.forward(output))
 
-    app.agent(app.works(*intake.topics))(take_in)
+    app.agent(app.works(*intake.topics))(run_intake)
 
 
-def add_behaviour(app: BatchApp, owner: VisitorStateStage, ticker: SessionCloser) -> Any:
-    """Return the channel on which each batch's `AppliedWork` comes out."""
+def add_behaviour(app: BatchApp, stage: VisitorStateStage, closer: SessionCloser) -> Any:
+    """Add the visitor state agent and the session timer. Return the channel of `AppliedWork` it fills."""
     changes = app.channel()
 
     async def track_behaviour(works: AsyncIterable[Work[OwnedPartition]]) -> None:
         """Cut each batch into sessions and slide its visitors' windows."""
         async for work in works:
             with work.attempt():
-                await changes.put(await owner.thread.call(owner.apply, work))
+                await changes.put(await stage.thread.call(stage.apply, work))
 
-    app.agent(app.works(*owner.topics))(track_behaviour)
-    app.timer(TICK_EVERY_S)(ticker.tick)
+    app.agent(app.works(*stage.topics))(track_behaviour)
+    app.timer(TICK_EVERY_S)(closer.tick)
     return changes

@@ -28,7 +28,7 @@ class DeadLetter(NamedTuple):
     reason: str = ""
     detail: str = ""
     indexes: str = ""  # of the rejected events, with commas; empty if none of the record's events went on
-    cut: bool = False
+    cut: bool = False  # the key or value was truncated to fit the topic
 
     @classmethod
     def of(cls, record: ConsumerRecord) -> Self:
@@ -36,7 +36,7 @@ class DeadLetter(NamedTuple):
 
     @classmethod
     def read(cls, record: ConsumerRecord) -> Self | None:
-        """Return the letter in a record of the dead-letter topic, unless someone else wrote it."""
+        """Parse a record of the dead-letter topic. Return None if nextclick did not write it."""
         try:
             texts = {name: (text or b"").decode() for name, text in record.headers if name in cls._fields[2:]}
             fields: dict[str, Any] = (
@@ -51,30 +51,32 @@ class DeadLetter(NamedTuple):
         return self.key, self.value, [*headers, _CUT] if self.cut else headers
 
 
-def dead_letters_for(batch: EventBatch, blank: Callable[[int], DeadLetter]) -> list[DeadLetter]:
-    """Return a letter for each record with a rejected event, with the first one's cause.
+def dead_letters_for(batch: EventBatch, dead_letter_of: Callable[[int], DeadLetter]) -> list[DeadLetter]:
+    """Return a dead letter for each record that has a rejected event, with the first such event's cause.
 
-    `blank` gives the letter of a record by its number in the batch.
+    `dead_letter_of` takes a record's number in the batch, and returns its dead letter with no cause yet.
     """
     rejected = batch["kind"].to_numpy() == Kind.REJECTED
     if not rejected.any():
         return []
-    passed_on = set(batch["record"].to_numpy()[~rejected].tolist())
+    forwarded = set(batch["record"].to_numpy()[~rejected].tolist())
     rows = batch.filter(rejected).select(["record", "index", "event_type", "query"]).to_pylist()
-    letters = []
+    dead_letters = []
     for number, group in groupby(rows, itemgetter("record")):
-        letter, own = blank(number), list(group)
-        indexes = ",".join(str(row["index"]) for row in own) if number in passed_on else letter.indexes
-        letters.append(letter._replace(reason=own[0]["event_type"], detail=own[0]["query"], indexes=indexes))
-    return letters
+        dead_letter, own = dead_letter_of(number), list(group)
+        indexes = ",".join(str(row["index"]) for row in own) if number in forwarded else dead_letter.indexes
+        dead_letters.append(
+            dead_letter._replace(reason=own[0]["event_type"], detail=own[0]["query"], indexes=indexes)
+        )
+    return dead_letters
 
 
-async def send_dead_letters(producer: Producer, topic: str, letters: Sequence[DeadLetter]) -> None:
-    """Deliver them. If the topic is too small for one, it is cut: its headers still lead to the record."""
-    if letters:
+async def send_dead_letters(producer: Producer, topic: str, dead_letters: Sequence[DeadLetter]) -> None:
+    """Send dead letters. One that is too large is truncated; its headers still locate the original."""
+    if dead_letters:
         count, by_partition = await producer.partitions(topic), defaultdict(list)
-        for letter in letters:
-            by_partition[letter.partition % count].append(letter.message())
+        for dead_letter in dead_letters:
+            by_partition[dead_letter.partition % count].append(dead_letter.message())
         await producer.send(topic, by_partition, _cut)
 
 

@@ -18,7 +18,7 @@ class Delivery:
         self._producer = producer
 
     async def deliver_lists(self, change: AppliedWork, first: int, lists: list[bytes]) -> Counter[str]:
-        """Deliver the lists of the change's views from `first` on, and return the statistics of that."""
+        """Send the lists for the change's views from index `first` on. Return how many were shortened."""
         keys = change.arrivals.batch["user_id"].take(change.views.rows["row"][first : first + len(lists)])
         return Counter(shortened_lists=await self._send(self._settings.recommendations_topic, keys, lists))
 

@@ -1,4 +1,4 @@
-"""Click records in; packed events, regrouped by visitor, and dead letters out."""
+"""The intake stage: decodes click records, and writes their events to the events topic by visitor."""
 
 import asyncio
 import time
@@ -23,14 +23,14 @@ from streams.transport.redis.store import StateStore
 
 @dataclass(eq=False)
 class SourceClaim(Claim):
-    """Its note is the topic's id, under which the offsets are marked as seen."""
+    """A claim on a click partition. Its `metadata` is the topic id in the high-water marks' key."""
 
     @property
     def source(self) -> Source:
-        return Source(self.partition.topic, self.note, self.partition.partition)
+        return Source(self.partition.topic, self.metadata, self.partition.partition)
 
     def rewound(self, end: int) -> None:
-        self.note = f"{self.note}+{self.committed}"  # or the new records would pass for repeats
+        self.metadata = f"{self.metadata}+{self.committed}"  # or new records would be dropped as repeats
         super().rewound(end)
 
 
@@ -40,6 +40,8 @@ class IntakeOutput(NamedTuple):
 
 
 class Intake:
+    """Reads the click topics. It may send an event twice; the next stage drops the repeat."""
+
     def __init__(
         self,
         settings: TransportSettings,
@@ -61,13 +63,14 @@ class Intake:
     async def claim(
         self, partition: TopicPartition, topic: Topic, committed: OffsetAndMetadata | None
     ) -> Claim:
-        # An offset with no note was set by an operator. One with another id belongs to a deleted topic.
-        if committed is None or not (note := committed.metadata or topic.id).startswith(topic.id):
+        """Resume at the group's offset, or at 0 if it has none for this topic id."""
+        # An offset with no metadata was set by an operator. One with another id is of a deleted topic.
+        if committed is None or not (metadata := committed.metadata or topic.id).startswith(topic.id):
             source = Source(partition.topic, topic.id, partition.partition)
             return SourceClaim(
                 partition, 0, -1, topic.id, await asyncio.to_thread(self._store.read_until, source)
             )
-        return SourceClaim(partition, committed.offset, committed.offset, note, -1)
+        return SourceClaim(partition, committed.offset, committed.offset, metadata, -1)
 
     def regroup(self, work: Work[SourceClaim]) -> IntakeOutput:
         """Decode the records, and pack their events by the partition of their visitor."""
@@ -86,7 +89,7 @@ class Intake:
         )
         return IntakeOutput(events, dead_letters_for(batch, lambda number: DeadLetter.of(records[number])))
 
-    async def forward(self, parcels: IntakeOutput) -> None:
+    async def forward(self, output: IntakeOutput) -> None:
         # Dead letters first: once the events are out, the rejects count as dead-lettered.
-        await send_dead_letters(self._producer, self._settings.dead_letters_topic, parcels.dead_letters)
-        await self._producer.send_values(self._settings.events, parcels.events)
+        await send_dead_letters(self._producer, self._settings.dead_letters_topic, output.dead_letters)
+        await self._producer.send_values(self._settings.events, output.events)

@@ -1,8 +1,9 @@
-"""Going through the dead letters, and re-sending those that the present mapping reads.
+"""Reads the dead-letter topic, and re-sends the events that the current mapping accepts.
 
-They go straight to the events topic: the click topic is the user's own, and a record's other events went on
-long ago. Their source is the dead-letter topic, so the workers' marks drop one that is re-sent twice. Those
-marks pass over letters that still fail, so these are written again at the topic's end, with a higher attempt.
+They go straight to the events topic, because the click topic is the user's, and the record's other events
+were forwarded long ago. Their source is the dead-letter topic, so the high-water marks drop an event that is
+re-sent twice. The marks also move past dead letters that still fail, so those are written again at the end of
+the topic, with a higher `attempt`.
 """
 
 import time
@@ -22,16 +23,23 @@ from streams.transport.kafka.cluster import Cluster, Topic
 from streams.transport.kafka.producer import Producer
 from streams.transport.kafka.scan import Scanner
 
-Letters = dict[int, DeadLetter]  # by offset in the dead-letter topic
+DeadLetters = dict[int, DeadLetter]  # by offset in the dead-letter topic
 
 
 def resend_group(settings: TransportSettings) -> str:
     return f"{settings.name}-resend"
 
 
-def _record_of(letter: DeadLetter) -> tuple[object, ...]:
-    start = (letter.value or b"")[:1024]  # a re-created topic gives the same position to another record
-    return letter.topic, letter.partition, letter.offset, letter.timestamp, zlib.crc32(start)
+def _original_record(dead_letter: DeadLetter) -> tuple[object, ...]:
+    """Return a key that identifies the click record that a dead letter is about."""
+    start = (dead_letter.value or b"")[:1024]  # a re-created topic gives the same position to another record
+    return (
+        dead_letter.topic,
+        dead_letter.partition,
+        dead_letter.offset,
+        dead_letter.timestamp,
+        zlib.crc32(start),
+    )
 
 
 class DeadLetterQueue:
@@ -43,58 +51,72 @@ class DeadLetterQueue:
         self._scanner = scanner
         self._decoder = decoder
 
-    async def _read(self, partition: TopicPartition, start: int) -> AsyncIterator[Letters]:
+    async def _read(self, partition: TopicPartition, start: int) -> AsyncIterator[DeadLetters]:
         async for records in self._scanner.read(partition, start):
-            yield {record.offset: letter for record in records if (letter := DeadLetter.read(record))}
+            yield {
+                record.offset: dead_letter for record in records if (dead_letter := DeadLetter.read(record))
+            }
 
-    async def waiting(self) -> AsyncIterator[tuple[TopicPartition, Letters]]:
-        """Yield the letters not yet re-sent: one for each record, however often a worker wrote it."""
+    async def waiting(self) -> AsyncIterator[tuple[TopicPartition, DeadLetters]]:
+        """Yield the dead letters not yet re-sent: one for each record, however often a worker wrote it."""
         done = await self._cluster.committed(resend_group(self._settings), self._scanner.spans)
         latest: dict[object, tuple[int, int, TopicPartition]] = {}
         for partition in self._scanner.spans:
-            async for letters in self._read(partition, 0):
-                for offset, letter in letters.items():
-                    if letter.attempt > latest.get(record := _record_of(letter), (-1,))[0]:
-                        latest[record] = letter.attempt, offset, partition
+            async for dead_letters in self._read(partition, 0):
+                for offset, dead_letter in dead_letters.items():
+                    if dead_letter.attempt > latest.get(record := _original_record(dead_letter), (-1,))[0]:
+                        latest[record] = dead_letter.attempt, offset, partition
         for partition in self._scanner.spans:
-            async for letters in self._read(partition, done[partition].offset if partition in done else 0):
+            async for dead_letters in self._read(
+                partition, done[partition].offset if partition in done else 0
+            ):
                 own = {
-                    at: one for at, one in letters.items() if latest[_record_of(one)][1:] == (at, partition)
+                    at: one
+                    for at, one in dead_letters.items()
+                    if latest[_original_record(one)][1:] == (at, partition)
                 }
                 if own:
                     yield partition, own
 
-    def decode(self, letters: Iterable[DeadLetter]) -> EventBatch:
-        """Return what the present mapping makes of the events that the letters are for."""
-        letters = list(letters)
-        values, times_ms = [letter.value for letter in letters], [letter.timestamp for letter in letters]
+    def decode(self, dead_letters: Iterable[DeadLetter]) -> EventBatch:
+        """Decode the rejected events of the dead letters with the current mapping."""
+        dead_letters = list(dead_letters)
+        values, times_ms = (
+            [dead_letter.value for dead_letter in dead_letters],
+            [dead_letter.timestamp for dead_letter in dead_letters],
+        )
         batch = self._decoder.decode(values, times_ms, time.time_ns() // 1_000_000)
-        wanted = [set(letter.indexes.split(",")) - {""} for letter in letters]
+        wanted = [set(dead_letter.indexes.split(",")) - {""} for dead_letter in dead_letters]
         places = zip(batch["record"].to_pylist(), batch["index"].to_pylist(), strict=True)
         return batch.filter(
             np.array([not wanted[number] or str(index) in wanted[number] for number, index in places])
         )
 
     async def resend(self, producer: Producer, events: Topic, erasures: Erasures) -> tuple[int, int]:
-        """Return how many events went on, and how many letters remain."""
+        """Re-send what now decodes. Return the number of events sent, and of dead letters that remain."""
         resent = remaining = 0
-        async for partition, letters in self.waiting():
-            again = [letter._replace(attempt=letter.attempt + 1) for letter in letters.values()]
-            origins = [(Source(letter.topic, "", letter.partition), letter.offset) for letter in again]
-            times_ms = [letter.timestamp for letter in again]
-            batch = erasures.ignore_early(self.decode(again), times_ms, origins.__getitem__)
+        async for partition, dead_letters in self.waiting():
+            retries = [
+                dead_letter._replace(attempt=dead_letter.attempt + 1) for dead_letter in dead_letters.values()
+            ]
+            origins = [
+                (Source(dead_letter.topic, "", dead_letter.partition), dead_letter.offset)
+                for dead_letter in retries
+            ]
+            times_ms = [dead_letter.timestamp for dead_letter in retries]
+            batch = erasures.ignore_early(self.decode(retries), times_ms, origins.__getitem__)
             readable = batch.filter(batch["kind"].to_numpy() != Kind.REJECTED)
             offsets, source = (
-                np.array(list(letters), np.int64),
+                np.array(list(dead_letters), np.int64),
                 Source(partition.topic, self._scanner.topic.id, partition.partition),
             )
             packed = packed_by_visitor(
                 readable, offsets, np.zeros(len(offsets), np.int32), [source], events.partitions
             )
-            failing = dead_letters_for(batch, again.__getitem__)
-            # Events first: a new letter supersedes the old, and is only for the events that still fail.
+            failing = dead_letters_for(batch, retries.__getitem__)
+            # Events first: a new dead letter replaces the old, and lists only the events that still fail.
             await producer.send_values(self._settings.events, packed)
             await send_dead_letters(producer, partition.topic, failing)
-            await self._scanner.consumer.commit({partition: max(letters) + 1})
+            await self._scanner.consumer.commit({partition: max(dead_letters) + 1})
             resent, remaining = resent + len(readable), remaining + len(failing)
         return resent, remaining

@@ -1,4 +1,4 @@
-"""Sharing the live signals: each worker broadcasts its touches, and learns from everyone else's."""
+"""Shares the live signals: each worker broadcasts its signal updates, and applies everyone else's."""
 
 import asyncio
 import secrets
@@ -26,7 +26,10 @@ from streams.transport.one_thread import OneThread
 
 
 class SignalFeed:
-    """The topic has one partition, so everyone hears a visitor's owners in the order of their owning."""
+    """Holds this process's live signals, and keeps them in step with the signals topic.
+
+    The topic has one partition, so the updates of a visitor's successive owners reach every reader in order.
+    """
 
     def __init__(self, settings: TransportSettings, events: Topic, producer: Producer) -> None:
         self.signals = new_signals(events.partitions)
@@ -37,10 +40,10 @@ class SignalFeed:
         self._partition = TopicPartition(settings.signals, 0)
         self._sampler = UpdateSampler(events.partitions)
         self._sender = secrets.token_bytes(8)
-        self._touches_per_record = sys.maxsize  # until the topic refuses a record
+        self._updates_per_record = sys.maxsize  # until the topic refuses a record
         self._caught_up_for: WeakSet[Claim] = WeakSet()
         self._reading = asyncio.Lock()
-        self._position = self._snapshot_touches = 0
+        self._position = self._updates_at_snapshot = 0
         self._consumer: AIOKafkaConsumer
 
     @property
@@ -49,19 +52,19 @@ class SignalFeed:
 
     @asynccontextmanager
     async def restored(self, cluster: Cluster) -> AsyncIterator[None]:
-        """Load the newest snapshot and learn what came after it."""
+        """Load the newest snapshot, apply the updates after it, and keep the consumer open."""
         if found := await read_snapshot(self._settings, cluster, self.layout):
             snapshot, self._position = found
             restore_tables(self.signals, snapshot)
-            self._snapshot_touches = self.touches
-        # Gathered for a moment, since a record for each batch of each worker would keep this one busy.
-        gathering = {
+            self._updates_at_snapshot = self.touches
+        # Let fetches fill up: waking for each batch of each worker would keep this process busy.
+        batching = {
             "fetch_min_bytes": 1 << 16,
             "fetch_max_wait_ms": 25,
             "max_partition_fetch_bytes": 1 << 21,
         }
         self._consumer = AIOKafkaConsumer(
-            **client_options(self._settings), **gathering, auto_offset_reset="earliest"
+            **client_options(self._settings), **batching, auto_offset_reset="earliest"
         )
         async with consuming(self._consumer, [self._partition]):
             self._consumer.seek(self._partition, self._position)
@@ -80,6 +83,7 @@ class SignalFeed:
             learn_record(self.signals, value, self.layout)
 
     async def follow(self, report: Callable[[Exception], Awaitable[None]]) -> None:
+        """Apply other workers' updates until cancelled. Errors go to `report`."""
         while True:
             try:
                 await self._read()
@@ -95,34 +99,40 @@ class SignalFeed:
                     await self._read()
 
     async def catch_up_for(self, claims: Iterable[Claim]) -> None:
-        """Hear a partition's last owner out, or this one's touches would raise the mark past theirs."""
+        """Read the signals topic to its end, once for each new claim.
+
+        The previous owner's updates must come first. Ours would raise the partition's high-water mark, and
+        theirs would be dropped.
+        """
         if new := [claim for claim in claims if claim not in self._caught_up_for]:
             await self._catch_up()
             self._caught_up_for.update(new)
 
-    async def broadcast(self, touches: SignalUpdates, partitions: Ints) -> None:
-        """Send a sample of touches that have just been learned, in records that fit the topic."""
-        chosen = self._sampler.choose(touches, partitions)
+    async def broadcast(self, updates: SignalUpdates, partitions: Ints) -> None:
+        """Send a sample of the updates that were just applied here, in records that fit the topic."""
+        chosen = self._sampler.choose(updates, partitions)
         while count := int(chosen.sum()):
-            most = min(count, self._touches_per_record)
-            groups = (np.cumsum(chosen) - 1) // most
+            per_record = min(count, self._updates_per_record)
+            groups = (np.cumsum(chosen) - 1) // per_record
             messages: list[Message] = [
                 (self._sender, value, [])
                 for group in range(groups[-1] + 1)
-                for value in pack_updates(touches, partitions, chosen & (groups == group), self.layout)
+                for value in pack_updates(updates, partitions, chosen & (groups == group), self.layout)
             ]
             try:
                 await self._producer.send(self._settings.signals, {0: messages})
-                self._touches_per_record += 1  # the limit may have been raised
+                self._updates_per_record += 1  # the limit may have been raised
                 return
-            except MessageSizeTooLargeError:  # those that have landed are known as repeats by their `seq`
-                if most == 1:
+            except MessageSizeTooLargeError:  # readers drop those already delivered by their `seq`
+                if per_record == 1:
                     raise
-                self._touches_per_record = most // 2
+                self._updates_per_record = per_record // 2
 
     async def snapshot(self) -> None:
-        if (touches := self.touches) > self._snapshot_touches:
-            position = self._position  # first: what the tables hold beyond it is dropped by their marks
+        """Write a snapshot of the signals, if they have changed since the last one."""
+        if (count := self.touches) > self._updates_at_snapshot:
+            # Taken before the copy. Later updates that the copy holds are dropped by its high-water marks.
+            position = self._position
             snapshot = await asyncio.to_thread(pack_tables, await self.thread.call(copy_tables, self.signals))
             await write_snapshot(self._producer, self._settings.snapshots, self.layout, snapshot, position)
-            self._snapshot_touches = touches
+            self._updates_at_snapshot = count

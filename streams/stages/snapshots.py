@@ -1,4 +1,4 @@
-"""Snapshots of the live signals, in a topic: its first partition has the pieces, and its second an index."""
+"""Stores snapshots of the live signals in a topic: their pieces in partition 0, an index in partition 1."""
 
 import logging
 import secrets
@@ -22,12 +22,12 @@ _TRIES = 3
 
 
 class _Entry(Stored):
-    """Written once all of a snapshot's pieces have landed."""
+    """A record of the index. It is written once all of a snapshot's pieces are delivered."""
 
-    key: bytes  # of its pieces, which another writer's may lie between
+    key: bytes  # the record key of its pieces, which may be interleaved with another writer's
     first: int  # an offset at or before the first piece
     crc: int
-    signals_offset: int  # where to read the signals topic on from
+    signals_offset: int  # where to resume reading the signals topic
 
 
 async def write_snapshot(
@@ -50,7 +50,7 @@ def _split_piece(message: Message) -> list[Message]:
 async def read_snapshot(
     settings: TransportSettings, cluster: Cluster, layout: str
 ) -> tuple[bytes, int] | None:
-    """Return the newest whole snapshot, and the offset of the signals topic that follows it."""
+    """Return the newest complete snapshot, and the offset at which to resume the signals topic."""
     pieces, index = (TopicPartition(settings.snapshots, number) for number in (_PIECES, _INDEX))
     async with scanning(settings, cluster, settings.snapshots) as scanner:
         records = [r async for some in scanner.read(index, scanner.spans[index].stop - _TRIES) for r in some]

@@ -1,4 +1,4 @@
-"""Owning partitions of the events topic: their visitors are loaded, changed, and committed once."""
+"""The visitor state stage: reads the events topic, applies it to the visitors' states, and commits them."""
 
 import asyncio
 import math
@@ -34,22 +34,24 @@ from streams.visitors.output import write_summaries
 from streams.visitors.views import Views
 
 LATENCIES_MS = (5, 10, 25, 50, 100, 250, 1000, 10_000, math.inf)
-_LONGEST_WAIT_MS = 31 * 86_400_000  # beyond it, the record's time is in seconds or is an old event's
+_MAX_WAIT_MS = 31 * 86_400_000  # beyond it, the record's time is in seconds or is an old event's
 
 
 @dataclass(eq=False)
 class OwnedPartition(Claim):
+    """A claim on a partition of the events topic, with the lease on its state in Redis."""
+
     lease: Lease
-    silent_until: int  # what lies before this offset has been answered, and only rebuilds state
+    answered_until: int  # records before this offset already have output, and only rebuild state
     ticked_until: int = 0  # the offset after the last tick sent
 
     def rewound(self, end: int) -> None:
-        self.silent_until = min(self.silent_until, end)
+        self.answered_until = min(self.answered_until, end)
         super().rewound(end)
 
 
 class AppliedWork(NamedTuple):
-    """A work's events, applied but not yet answered or committed."""
+    """The result of applying a `Work`, whose output is not yet sent and whose states are not committed."""
 
     work: Work[OwnedPartition]
     arrivals: RepartitionedBatch
@@ -65,12 +67,15 @@ class AppliedWork(NamedTuple):
 
 
 def state_lifetime(settings: BehaviourSettings) -> timedelta:
-    """Return how long Redis and the events topic keep things. Expiry itself is the engine's rule."""
+    """Return how long Redis and the events topic keep data.
+
+    It only frees space. The engine expires visitors itself, by event time.
+    """
     return settings.visitor_expiry + timedelta(days=1)
 
 
 def check_layout(settings: TransportSettings, topic: Topic, stored: Topic | None) -> None:
-    """Refuse an events topic that differs from the one that state was built on."""
+    """Raise an error if the events topic's id or partition count is not what the state was built from."""
     if stored and stored != topic:
         cause = (
             f"went from {stored.partitions} to {topic.partitions} partitions, which misplaces visitors"
@@ -84,7 +89,7 @@ def check_layout(settings: TransportSettings, topic: Topic, stored: Topic | None
 
 
 class VisitorStateStage:
-    """Holds no visitor between batches: Redis has the only copy, so none can go stale."""
+    """Applies events to visitors' states. It caches none: Redis has the only copy, so none goes stale."""
 
     def __init__(
         self,
@@ -111,9 +116,10 @@ class VisitorStateStage:
     async def claim(
         self, partition: TopicPartition, topic: Topic, committed: OffsetAndMetadata | None
     ) -> Claim:
+        """Fence the partition's previous owner, and resume at the offset that Redis holds."""
         number = partition.partition
         check_layout(self._settings, topic, await asyncio.to_thread(self._store.layout, number))
-        if committed and committed.metadata:  # it tells even when Redis has come back empty
+        if committed and committed.metadata:  # this check works even if Redis was emptied
             check_layout(self._settings, topic, Topic.parse(committed.metadata))
         lease = await asyncio.to_thread(self._store.claim, number, topic, self._behaviour.rules)
         self.clock.resume(lease.clock_ms)
@@ -122,10 +128,10 @@ class VisitorStateStage:
             partition,
             offset=lease.offset,
             committed=answered,
-            note=str(topic),
+            metadata=str(topic),
             read_until=lease.offset or -1,
             lease=lease,
-            silent_until=answered,
+            answered_until=answered,
         )
         return self.partitions[number]
 
@@ -135,7 +141,7 @@ class VisitorStateStage:
         next_seqs = [claim.lease.next_seq for claim in claims]
         arrivals = gather(
             [
-                (((r.offset, r.value) for r in piece.records), piece.claim.lease.marks)
+                (((r.offset, r.value) for r in piece.records), piece.claim.lease.high_water_marks)
                 for piece in work.slices
             ],
             self._erasures,
@@ -156,16 +162,17 @@ class VisitorStateStage:
             int(closed.total[0]), lambda out: write_summaries(closed, views, texts_of(users), out)
         )
         rows = closed.rows["row"][1 : len(summaries) + 1]
-        if any(claim.offset < claim.silent_until for claim in claims):
-            loud = (
+        if any(claim.offset < claim.answered_until for claim in claims):
+            unanswered = (
                 arrivals.position
-                >= np.array([claim.silent_until for claim in claims])[arrivals.part] * MAX_ROWS
+                >= np.array([claim.answered_until for claim in claims])[arrivals.part] * MAX_ROWS
             )
-            views = views._replace(rows=views.rows[loud[views.rows["row"]]])
-            summaries, rows = [summaries[i] for i in np.flatnonzero(loud[rows])], rows[loud[rows]]
+            views = views._replace(rows=views.rows[unanswered[views.rows["row"]]])
+            summaries, rows = [summaries[i] for i in np.flatnonzero(unanswered[rows])], rows[unanswered[rows]]
         return AppliedWork(work, arrivals, visitors, applied, views, users.take(rows), summaries)
 
     async def commit(self, change: AppliedWork, statistics: Counter[str]) -> None:
+        """Write the states, offsets and statistics to Redis. Call it once the output is delivered."""
         self.clock.observe(change.applied.views)
         statistics.update(lists=len(change.views.rows), summaries=len(change.summaries))
         now_ms = time.time_ns() // 1_000_000
@@ -173,7 +180,7 @@ class VisitorStateStage:
             self.clock.note_reading(now_ms)
         for since_ms, events in change.arrivals.waits if len(change.views.rows) else ():
             waited_ms = max(0, now_ms - since_ms)  # a producer's clock may be ahead
-            if waited_ms > _LONGEST_WAIT_MS:
+            if waited_ms > _MAX_WAIT_MS:
                 continue
             statistics[f"latency_ms:{LATENCIES_MS[bisect_left(LATENCIES_MS, waited_ms)]}"] += events
             statistics["waited_ms"] += waited_ms * events
@@ -191,5 +198,5 @@ class VisitorStateStage:
             commits.append(
                 (claim.lease, Commit(offset, counts, visitors, states, due_ms[first:end], statistics))
             )
-            statistics = Counter()  # they are of the whole work, and go with its first partition
+            statistics = Counter()  # they cover the whole work, so only its first partition stores them
         self._store.commit(commits, self._lifetime)

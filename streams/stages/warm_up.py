@@ -1,4 +1,4 @@
-"""Running a batch through the stream stages, so that their kernels are compiled before events wait."""
+"""Runs a sample batch through the stream stages, so that their kernels are compiled before events arrive."""
 
 import numpy as np
 

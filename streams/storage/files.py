@@ -1,4 +1,4 @@
-"""Files in a folder or an S3-compatible bucket, each written whole or not at all."""
+"""Files in a folder or an S3-compatible bucket, each written atomically."""
 
 import os
 import secrets
@@ -17,17 +17,20 @@ DRAFT = ".draft-"
 
 
 class StorageError(NextclickError):
-    """The folder or bucket does not answer, or refuses. That may pass."""
+    """The folder or bucket does not answer, or refuses a request. A retry may succeed."""
 
 
 class File(NamedTuple):
-    name: str  # from the top of the storage
+    name: str  # relative to the storage's root
     size: int
     written_s: float
 
 
 class Storage:
-    """Blocks. A file that is not there is a FileNotFoundError; any other fault is a StorageError."""
+    """A folder or bucket, with blocking calls.
+
+    A missing file raises FileNotFoundError, and any other failure StorageError.
+    """
 
     def __init__(self, location: str, setting: str) -> None:
         self.location = location
@@ -35,20 +38,20 @@ class Storage:
         url = urlsplit(location) if "://" in location else None
         if url is None or url.scheme == "file":
             self._files = fs.LocalFileSystem()
-            self._top = str(Path(unquote(url.path) if url else location).expanduser().absolute())
+            self._root = str(Path(unquote(url.path) if url else location).expanduser().absolute())
         elif url.scheme == "s3" and url.netloc and not any(sign in location for sign in "@?#"):
-            self._files, self._top = _bucket_files(), (url.netloc + url.path).rstrip("/")
-        else:  # not quoted, since it may hold a password
+            self._files, self._root = _bucket_files(), (url.netloc + url.path).rstrip("/")
+        else:  # the location is left out of the message, since it may hold a password
             raise NextclickError(
                 f"setting {setting}: write a folder or s3://BUCKET/PREFIX; "
                 "keys and the server go in AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL"
             )
 
     def _path(self, name: str) -> str:
-        return f"{self._top}/{name}".rstrip("/")
+        return f"{self._root}/{name}".rstrip("/")
 
     @contextmanager
-    def _trying(self, verb: str, name: str) -> Iterator[None]:
+    def _translating_errors(self, verb: str, name: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -62,19 +65,19 @@ class Storage:
     def list(self, folder: str = "") -> list[File]:
         """Return the files anywhere under a folder."""
         selector = fs.FileSelector(self._path(folder), allow_not_found=True, recursive=True)
-        with self._trying("read", folder):
+        with self._translating_errors("read", folder):
             found = [info for info in self._files.get_file_info(selector) if info.is_file]
-        return [File(info.path[len(self._top) + 1 :], info.size, info.mtime_ns / 1e9) for info in found]
+        return [File(info.path[len(self._root) + 1 :], info.size, info.mtime_ns / 1e9) for info in found]
 
     def folders(self) -> set[str]:
-        """Return the names of the folders at the top."""
-        with self._trying("read", ""):
-            found = self._files.get_file_info(fs.FileSelector(self._top, allow_not_found=True))
+        """Return the names of the top-level folders."""
+        with self._translating_errors("read", ""):
+            found = self._files.get_file_info(fs.FileSelector(self._root, allow_not_found=True))
         return {info.base_name for info in found if info.type == fs.FileType.Directory}
 
     @contextmanager
     def open(self, name: str) -> Iterator[pa.NativeFile]:
-        with self._trying("read", name), self._files.open_input_file(self._path(name)) as file:
+        with self._translating_errors("read", name), self._files.open_input_file(self._path(name)) as file:
             yield file
 
     def read(self, name: str) -> bytes:
@@ -82,8 +85,8 @@ class Storage:
             return bytes(file.read())
 
     def write(self, name: str, data: bytes | pa.Buffer) -> None:
-        """Put a file in place. Readers see all of it or none, also after a power cut."""
-        with self._trying("write", name):
+        """Write a file atomically: readers see all of it or none, even after a power cut."""
+        with self._translating_errors("write", name):
             if isinstance(self._files, fs.LocalFileSystem):
                 _write_durably(Path(self._path(name)), data)
             else:
@@ -91,11 +94,11 @@ class Storage:
                     file.write(data)
 
     def delete(self, name: str) -> None:
-        with suppress(FileNotFoundError), self._trying("delete", name):
+        with suppress(FileNotFoundError), self._translating_errors("delete", name):
             self._files.delete_file(self._path(name))
 
     def delete_folder(self, name: str) -> None:
-        with suppress(FileNotFoundError), self._trying("delete", name):
+        with suppress(FileNotFoundError), self._translating_errors("delete", name):
             self._files.delete_dir(self._path(name))
 
 

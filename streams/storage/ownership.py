@@ -1,4 +1,4 @@
-"""Which installation something belongs to, and the file that says so in a model store or an archive."""
+"""Records which installation owns a model store or an archive, so that no other writes to it."""
 
 from contextlib import suppress
 from typing import Self
@@ -14,6 +14,8 @@ OWNER_FILE = ".installation"
 
 
 class Identity(msgspec.Struct, frozen=True):
+    """The settings that tell one installation from another."""
+
     prefix: str
     name: str
     clicks: tuple[str, ...]
@@ -25,7 +27,7 @@ class Identity(msgspec.Struct, frozen=True):
 
     @classmethod
     def offline(cls, settings: TransportSettings) -> Self | None:
-        """Return who a command that needs no Kafka acts for: nobody, if it has no prefix and no address."""
+        """Return the identity for a command that needs no Kafka, or None if no prefix or broker is set."""
         if settings.prefix or "kafka" in settings.model_fields_set:
             return cls(settings.prefix, settings.name, settings.clicks_topic)
         return None
@@ -45,7 +47,10 @@ class _Owner(_Header):
 
 
 class Ownership:
-    """A folder belongs to the prefix of the first installation that can write to it. Blocks."""
+    """Reads and writes a folder's owner file, with blocking calls.
+
+    A folder belongs to the prefix of the first installation that can write to it.
+    """
 
     def __init__(self, storage: Storage, folder: str = "") -> None:
         self._storage = storage
@@ -66,7 +71,7 @@ class Ownership:
             raise NextclickError(f"{self._place} is damaged ({error}); delete it") from error
 
     def check(self, user: Identity) -> Identity | None:
-        """Return the owner, or refuse a user of another prefix."""
+        """Return the owner, if there is one. Raise an error if `user` has another prefix."""
         if not (owner := self.owner()):
             return None
         by_name_alone = owner.name == user.name and not (owner.prefix and user.prefix)

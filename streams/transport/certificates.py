@@ -1,4 +1,4 @@
-"""Saying what is wrong with a server's certificate."""
+"""Explains why a server's TLS certificate was rejected."""
 
 import ssl
 
@@ -7,7 +7,7 @@ _OTHER_NAME = (62, 64)
 
 
 def explain_certificate_error(error: ssl.SSLCertVerificationError, ca_setting: str) -> str:
-    """Return the cause and the way out, to follow the server's name."""
+    """Return the cause and the way out, worded to follow the server's name in a sentence."""
     if error.verify_code in _OTHER_NAME:
         return "has a certificate for another host name; reach it by a name that the certificate lists"
     if error.verify_code in _OUT_OF_DATE:

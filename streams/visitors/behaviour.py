@@ -44,12 +44,12 @@ def visitors_of(batch: EventBatch) -> Visitors:
 
 
 class Applied(NamedTuple):
-    """What a batch did. A click with no view was a duplicate."""
+    """The result of applying a batch. A click with no view was a duplicate."""
 
     views: Views
     summaries: Summaries
     states: list[bytes]  # by visitor; empty if there is nothing to keep
-    due_ms: Longs  # by visitor: when to send them a tick, or NOTHING_DUE
+    due_ms: Longs  # by visitor: the stream time at which to send them a tick, or NOTHING_DUE
 
 
 class SessionRules(NamedTuple):
@@ -75,7 +75,7 @@ class _Rows(NamedTuple):
 
 
 @kernel
-def _open(histories: Histories, rows: _Rows, bounds: Ints) -> None:
+def _load_histories(histories: Histories, rows: _Rows, bounds: Ints) -> None:
     """Fill the event table: row i at slot i, then the states. `bounds` delimits `histories.text`."""
     visitors, count, text = len(histories.visitors), len(rows.kind), histories.text
     slot = count
@@ -108,7 +108,7 @@ def _is_duplicate(histories: Histories, visitor: Record, event_id: int) -> bool:
 
 @step
 def _insert(histories: Histories, visitor: Record, row: int, rules: SessionRules, out: Summaries) -> None:
-    """Give the row's event its place by time, after those that tie with it."""
+    """Insert the row's event into the visitor's history by time, after events with the same time."""
     time_ms = histories.events[row].time_ms
     if visitor.size:
         early_ms = event_at(histories, visitor, 0).time_ms - time_ms
@@ -130,7 +130,7 @@ def _insert(histories: Histories, visitor: Record, row: int, rules: SessionRules
 
 
 @step
-def _describe(
+def _fill_view(
     histories: Histories, visitor: Record, rules: SessionRules, now_ms: int, view: Record, kept: Ints
 ) -> None:
     """Fill `view`, whose `start` is set, as of `now_ms` or the visitor's newest event, whichever is later."""
@@ -165,20 +165,23 @@ def _drop_erased(histories: Histories, cutoffs_ms: Longs) -> None:
 
 
 @kernel
-def _look(histories: Histories, rules: SessionRules, views: Views, unused: Summaries) -> None:
+def _fill_request_views(histories: Histories, rules: SessionRules, views: Views, unused: Summaries) -> None:
+    """Fill one view for each row of `Behaviour.look`. Row i has visitor i."""
     start = 0
     for row in range(len(views.rows)):
-        visitor, shown, view = histories.visitors[row], histories.events[row], views.rows[row]
-        landed = False
+        visitor, on_screen, view = histories.visitors[row], histories.events[row], views.rows[row]
+        already_clicked = False
         if visitor.size:
             newest = event_at(histories, visitor, visitor.size - 1)
-            shown.time_ms = max(shown.time_ms - visitor.lag_ms, newest.time_ms)
-            landed = newest.item == shown.item and shown.time_ms - newest.time_ms < rules.window_ms
-            visitor.size *= shown.time_ms - newest.time_ms <= rules.expiry_ms
-        if shown.item != NO_KEY and not landed:
+            on_screen.time_ms = max(on_screen.time_ms - visitor.lag_ms, newest.time_ms)
+            already_clicked = (
+                newest.item == on_screen.item and on_screen.time_ms - newest.time_ms < rules.window_ms
+            )
+            visitor.size *= on_screen.time_ms - newest.time_ms <= rules.expiry_ms
+        if on_screen.item != NO_KEY and not already_clicked:
             _insert(histories, visitor, row, rules, unused)
         view.row, view.start = row, start
-        _describe(histories, visitor, rules, shown.time_ms, view, views.kept)
+        _fill_view(histories, visitor, rules, on_screen.time_ms, view, views.kept)
         view.event, start = views.kept[view.end - 1] if visitor.size else row, view.end
 
 
@@ -200,13 +203,14 @@ def _apply(
                 visitor.lag_ms = max(clock_ms - rows.time_ms[row], 0) // 1000 * 1000
             view = views.rows[accepted]
             view.row, view.event, view.start = row, row, start
-            _describe(histories, visitor, rules, 0, view, views.kept)
+            _fill_view(histories, visitor, rules, 0, view, views.kept)
             accepted, start = accepted + 1, view.end
     return accepted
 
 
 @kernel
-def _close(histories: Histories, gap_ms: int, states: Texts, due_ms: Longs) -> None:
+def _encode_states(histories: Histories, gap_ms: int, states: Texts, due_ms: Longs) -> None:
+    """Write each visitor's state into `states`, and the time of their next tick into `due_ms`."""
     states.offsets[0] = 0
     for number in range(len(due_ms)):
         visitor = histories.visitors[number]
@@ -223,7 +227,7 @@ def _text_bytes(events: Records) -> int:
 
 
 class Behaviour:
-    """The rules of sessions and windows. It keeps nothing: states go in with a batch and come out changed."""
+    """Applies the session and window rules. It is stateless: states go in with a batch, and come out."""
 
     def __init__(self, settings: BehaviourSettings) -> None:
         self.rules = SessionRules.of(settings)
@@ -240,43 +244,46 @@ class Behaviour:
 
         `clock_ms` is the stream's time before the batch arrived. A visitor whose newest click lies behind it
         has a slow clock, and their session stays open that much longer. `cutoffs_ms` has each visitor's
-        time of erasure, for a state that outlived it.
+        erasure cutoff, in case their state still holds erased events.
         """
-        rows, histories, room = _open_histories(batch, visitors, states)
-        views, summaries = _room_for_output(rows, histories, room)
+        rows, histories, capacity = _open_histories(batch, visitors, states)
+        views, summaries = _allocate_output(rows, histories, capacity)
         if cutoffs_ms is not None:
             _drop_erased(histories, cutoffs_ms)
         accepted = _apply(histories, rows, self.rules, clock_ms, views, summaries)
 
         size = _text_bytes(histories.events) + MAX_EVENT_OVERHEAD * len(histories.events)
-        changed = Texts(np.empty(size + MAX_HEADER * len(room), np.uint8), np.empty(len(room) + 1, np.int32))
-        due_ms = np.empty(len(room), np.int64)
-        _close(histories, self.rules.gap_ms, changed, due_ms)
+        changed = Texts(
+            np.empty(size + MAX_HEADER * len(capacity), np.uint8), np.empty(len(capacity) + 1, np.int32)
+        )
+        due_ms = np.empty(len(capacity), np.int64)
+        _encode_states(histories, self.rules.gap_ms, changed, due_ms)
         return Applied(views._replace(rows=views.rows[:accepted]), summaries, unpack(changed), due_ms)
 
     def look(self, batch: EventBatch, states: Sequence[bytes], cutoffs_ms: Longs) -> Views:
-        """Return a view of each row's visitor, from a state of its own, as of the row's time.
+        """Return a view of each row's visitor as of the row's time, without changing any state.
 
-        A row's item is one on screen, and counts as a click unless that is the newest already. Events up
-        to the row's cutoff are left out.
+        `states` has one state for each row. A row's item is the one on screen, and counts as a click unless
+        it is the visitor's newest already. Events up to the row's erasure cutoff are left out.
         """
         visitors = Visitors(batch["user_id"], pa.array(np.arange(len(batch), dtype=np.int32)).to_numpy())
-        rows, histories, room = _open_histories(batch, visitors, states)
-        views, summaries = _room_for_output(rows, histories, room)
+        rows, histories, capacity = _open_histories(batch, visitors, states)
+        views, summaries = _allocate_output(rows, histories, capacity)
         _drop_erased(histories, cutoffs_ms)
-        _look(histories, self.rules, views, summaries)
+        _fill_request_views(histories, self.rules, views, summaries)
         return views
 
     def view(self, user_id: str, state: bytes, now_ms: int = 0, cutoff_ms: int = -1) -> Views:
+        """Return the view of one visitor as of `now_ms`."""
         return self.look(make_batch(1, user_id=[user_id], timestamp=[now_ms]), [state], np.array([cutoff_ms]))
 
 
-def _room_for_output(rows: _Rows, histories: Histories, room: Longs) -> tuple[Views, Summaries]:
-    most_copied = int(room[rows.visitor].sum())  # a row shows, or summarises, each kept event once
-    views = Views(np.empty(len(rows.kind), VIEW), np.empty(most_copied, np.int32), *histories[2:])
+def _allocate_output(rows: _Rows, histories: Histories, capacity: Longs) -> tuple[Views, Summaries]:
+    max_copied = int(capacity[rows.visitor].sum())  # a row shows, or summarises, each kept event once
+    views = Views(np.empty(len(rows.kind), VIEW), np.empty(max_copied, np.int32), *histories[2:])
     summaries = Summaries(
         np.empty(len(histories.events) + 1, SUMMARY),
-        np.empty(most_copied, np.int32),
+        np.empty(max_copied, np.int32),
         np.empty(2 * len(histories.events), np.int64),
         np.zeros(1, np.int64),
     )
@@ -300,11 +307,11 @@ def _open_histories(
     sizes = np.empty(len(states), np.int64)
     if (found := count_events(text, sizes)) != STATE_FORMAT:
         raise NextclickError(f"a visitor's state has format {found}, from a newer release; upgrade nextclick")
-    room = np.minimum(sizes + np.bincount(rows.visitor, minlength=len(states)), MAX_KEPT + 1)
+    capacity = np.minimum(sizes + np.bincount(rows.visitor, minlength=len(states)), MAX_KEPT + 1)
     table = np.empty(len(states), VISITOR)
     table["key"] = keys_of(texts_of(visitors.ids))
-    table["at"] = np.cumsum(room) - room
+    table["at"] = np.cumsum(capacity) - capacity
     events = np.empty(len(batch) + sizes.sum(), EVENT)
-    histories = Histories(table, np.empty(room.sum(), np.int32), events, text.data)
-    _open(histories, rows, text.offsets)
-    return rows, histories, room
+    histories = Histories(table, np.empty(capacity.sum(), np.int32), events, text.data)
+    _load_histories(histories, rows, text.offsets)
+    return rows, histories, capacity

@@ -1,4 +1,4 @@
-"""The stream clock: the time according to the events, which no single visitor can move."""
+"""The stream clock: the current time according to the events. No single visitor can move it."""
 
 from bisect import bisect_left
 from collections import deque
@@ -12,20 +12,22 @@ _READINGS = 2048
 
 
 class StreamClock:
-    """The newest time among the latest visitors' events, leaving out times that stand far ahead of the rest.
+    """The newest event time among the latest 101 visitors, leaving out times far ahead of the rest.
 
-    Wall time passes only through `advance`, which is called while the stream is caught up. So a backlog, or a
-    log from years ago, runs by its own times. Times are kept as origins: event time less the elapsed time.
+    Wall time counts only through `advance`, which is called while the stream is caught up. So a backlog, or a
+    log from years ago, runs by its own times. Each time is kept as an origin: the event's time minus the wall
+    time that had been counted when it came.
     """
 
     def __init__(self) -> None:
         self._elapsed_ms = self._last_click_ms = 0
-        self._origins_ms: dict[int, int] = {}  # by visitor, least recently heard first
+        self._origins_ms: dict[int, int] = {}  # by visitor, least recently seen first
         self._origin_ms = self._median_ms = 0
         self._confirmed = False  # by a second visitor, or a stored reading
         self._readings: deque[tuple[int, int]] = deque(maxlen=_READINGS)  # wall time, stream time
 
     def observe(self, views: Views) -> None:
+        """Update the clock from a sample of a batch's accepted events."""
         if not len(views.rows):
             return
         self._last_click_ms = self._elapsed_ms
@@ -41,19 +43,18 @@ class StreamClock:
 
         ordered = sorted(self._origins_ms.values())
         count, self._median_ms = len(ordered), ordered[(len(ordered) - 1) // 2]
-        decile_ms = ordered[
-            max(count - 1 - max(count // 10, 1), 0)
-        ]  # the top tenth, and at least one, may lie
+        # The top tenth of the visitors, and at least one, may have wrong clocks.
+        decile_ms = ordered[max(count - 1 - max(count // 10, 1), 0)]
         ceiling_ms = decile_ms + 2 * (decile_ms - self._median_ms)
         newest_ms = ordered[bisect_left(ordered, ceiling_ms + 1) - 1]
         newest_ms = int(origins_ms.max(initial=newest_ms, where=origins_ms <= ceiling_ms))
-        # It goes back only on the word of a full sample, as when an old log follows today's clicks.
+        # Once confirmed, it goes back only if a full sample says so, as when an old log is replayed.
         goes_back = not self._confirmed or (count == _VISITORS and self._origin_ms > ceiling_ms)
         self._origin_ms = newest_ms if goes_back else max(self._origin_ms, newest_ms)
         self._confirmed |= count > 1
 
     def resume(self, time_ms: int) -> None:
-        """Go on from a stored reading, unless events have set the clock already."""
+        """Start from a stored time, unless events have already set the clock."""
         if time_ms and not self._origins_ms:
             self._origins_ms[0] = self._origin_ms = self._median_ms = time_ms - self._elapsed_ms
             self._confirmed = True
@@ -63,11 +64,11 @@ class StreamClock:
         self._elapsed_ms += elapsed_ms
 
     def note_reading(self, wall_ms: int) -> None:
-        """Remember the stream's time at a moment when it was caught up."""
+        """Record the stream time against a wall time. Call it only while caught up."""
         self._readings.append((wall_ms, self.now_ms))
 
     def reading_before(self, wall_ms: int) -> int:
-        """Return the last reading noted before that moment, or 0. It may be called from another thread."""
+        """Return the last stream time recorded before `wall_ms`, or 0. Other threads may call it."""
         readings = self._readings
         at = bisect_left(readings, (wall_ms,))
         return readings[at - 1][1] if at else 0

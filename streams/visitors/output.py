@@ -1,4 +1,4 @@
-"""Sessions and windows as readers see them: inside a list, and as session summaries."""
+"""Writes sessions and windows as JSON: as fields of a list, and as session summaries."""
 
 from typing import NamedTuple
 
@@ -15,11 +15,11 @@ _SLOTS = 4096  # a power of two, well above MAX_COUNTED
 
 
 class TypeCounts(NamedTuple):
-    """Scratch for counting a window's types: a hash table, which is left empty, and its slots in use."""
+    """A scratch hash table for counting a window's event types. `put_window` leaves it empty."""
 
     counts: Ints
-    examples: Ints  # an event of the slot's type
-    used: Ints
+    first_events: Ints  # by slot: the first event of that type, which has the type's text
+    used: Ints  # the slots in use
 
 
 def type_counts() -> TypeCounts:
@@ -39,6 +39,7 @@ def _put_end(out: Bytes, at: int, truncated: bool) -> int:
 
 @step
 def put_session(out: Bytes, at: int, view: Record) -> int:
+    """Write the view's session as a JSON object at `out[at]`, and return where it ends."""
     if not view.session_events:
         return put(out, at, b'{"id":null,"events":0}')
     at = _put_session_id(out, put(out, at, b'{"id":'), view.user, view.session_start_ms)
@@ -48,20 +49,21 @@ def put_session(out: Bytes, at: int, view: Record) -> int:
 
 @step
 def put_window(out: Bytes, at: int, views: Views, view: Record, table: TypeCounts) -> int:
+    """Write the window's count of each event type as a JSON object at `out[at]`. Return where it ends."""
     types = 0
     for place in range(view.end - min(view.window_events, MAX_COUNTED), view.end):
         key = views.events[views.kept[place]].type
         slot = key & (_SLOTS - 1)
-        while table.counts[slot] and views.events[table.examples[slot]].type != key:
+        while table.counts[slot] and views.events[table.first_events[slot]].type != key:
             slot = (slot + 1) & (_SLOTS - 1)
         if not table.counts[slot]:
-            table.examples[slot], table.used[types] = views.kept[place], slot
+            table.first_events[slot], table.used[types] = views.kept[place], slot
             types += 1
         table.counts[slot] += 1
     at = put(out, at, b"{")
     for number in range(types):
         slot = table.used[number]
-        event = views.events[table.examples[slot]]
+        event = views.events[table.first_events[slot]]
         at = put(out, at, b",") if number else at
         at = put_string(out, at, views.text, event.type_at, event.type_at + event.type_size)
         at = put_count(out, put(out, at, b":"), table.counts[slot])

@@ -1,4 +1,4 @@
-"""One visitor's behaviour, spelled out."""
+"""Describes one visitor's session and window, for the API and the `visitor` command."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Where sessions begin and end, and which of them need a summary."""
+"""Cuts a visitor's events into sessions, and summarises those that have closed."""
 
 from typing import NamedTuple
 
@@ -57,7 +57,7 @@ def _session_end(histories: Histories, visitor: Record, first: int, gap_ms: int)
 
 @step
 def start_ms(histories: Histories, visitor: Record, first: int) -> int:
-    """Return when the session began whose first kept event is at `first`."""
+    """Return the start time of the session whose first kept event is at `first`."""
     if first == 0 and visitor.cut_start_ms != NOT_CUT:
         return int(visitor.cut_start_ms)
     return int(event_at(histories, visitor, first).time_ms)
@@ -105,15 +105,18 @@ def close_sessions(
 
 @step
 def drop_oldest(histories: Histories, visitor: Record, gap_ms: int, row: int, out: Summaries) -> None:
-    """Forget the oldest event, once what only it could tell about its session is out or handed on."""
-    oldest, heir = event_at(histories, visitor, 0), event_at(histories, visitor, 1)
+    """Drop the visitor's oldest event.
+
+    Its session is summarised first if it has closed. The session's start and revision pass to the next event.
+    """
+    oldest, second = event_at(histories, visitor, 0), event_at(histories, visitor, 1)
     end = _session_end(histories, visitor, 0, gap_ms)
-    # An heir with a revision began a published session, whose id the cut start is about to hide.
-    if end < visitor.size or heir.revision:
+    # If `second` has a revision, it began a published session, whose id `cut_start_ms` is about to hide.
+    if end < visitor.size or second.revision:
         _summarise(histories, visitor, 0, end, row, out)
     if end > 1:
         visitor.cut_start_ms = start_ms(histories, visitor, 0)
-        heir.revision = oldest.revision
+        second.revision = oldest.revision
     else:
         visitor.cut_start_ms = NOT_CUT
     visitor.size -= 1
@@ -123,7 +126,7 @@ def drop_oldest(histories: Histories, visitor: Record, gap_ms: int, row: int, ou
 
 @step
 def due_ms(histories: Histories, visitor: Record, gap_ms: int) -> int:
-    """Return the stream time from which `close_sessions` would have something to say."""
+    """Return the stream time from which `close_sessions` would add a summary, or NOTHING_DUE."""
     for place in range(visitor.size):
         if not event_at(histories, visitor, place).summarised:
             if place < session_first(histories, visitor, gap_ms):

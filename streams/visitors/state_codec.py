@@ -1,4 +1,4 @@
-"""A visitor's kept events: as the bytes that are stored, and laid open for a batch to change.
+"""Encodes and decodes a visitor's state, which is their newest events.
 
 Format 2, with numbers as varints and texts as a size and UTF-8:
 
@@ -29,7 +29,7 @@ VISITOR = np.dtype([(name, np.int64) for name in ("key", "at", "size", "cut_star
 
 
 class Histories(NamedTuple):
-    """The visitors of one batch."""
+    """The decoded states of one batch's visitors, which the batch changes in place."""
 
     visitors: Records  # VISITOR
     order: Ints
@@ -87,7 +87,7 @@ def count_events(states: Texts, sizes: Longs) -> int:
 
 @step
 def read_state(histories: Histories, visitor: Record, at: int, first_event: int) -> None:
-    """Open the state at `histories.text[at]` into the event slots from `first_event` on."""
+    """Decode the state at `histories.text[at]` into the event slots from `first_event` on."""
     text, format_ = histories.text, histories.text[at]
     visitor.size, at = _read(text, at + 1)
     lead, at = _read(text, at)

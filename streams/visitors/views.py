@@ -1,4 +1,4 @@
-"""What the behaviour stage hands to inference: the visitor as each accepted event left them."""
+"""Views, the input of inference: a visitor's events, session and window just after each accepted event."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ import numpy as np
 from streams.jit.kernels import Bytes, Ints, Records
 
 MAX_COUNTED = 1000  # sessions and windows are exact up to this many events
-MAX_KEPT = MAX_COUNTED + 1  # the one more tells "exactly the limit" from "beyond it"
+MAX_KEPT = MAX_COUNTED + 1  # the extra one shows whether the limit was exceeded
 
 # `item`, `type` and `event_id` are keys (see `streams.jit.strings`). A search may have no item: NO_KEY.
 # Text is `Views.text[x_at : x_at + x_size]`.
@@ -32,7 +32,7 @@ EVENT = np.dtype(
 
 # The visitor's events are `events[kept[start:end]]`, oldest first. The last `session_events` of them are
 # the session and the last `window_events` the window; both are at most MAX_KEPT, and at least 1
-# unless the visitor is only being looked at.
+# unless the view comes from `Behaviour.look`.
 VIEW = np.dtype(
     [
         ("user", np.int64),  # key

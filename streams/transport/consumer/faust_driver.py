@@ -1,7 +1,7 @@
-"""Faust, made to hand agents a whole `Work` at a time. Every use of its private API is in this module.
+"""Adapts Faust to hand agents a whole `Work` as one message. All use of its private API is in this module.
 
-Faust keeps agents, channels, timers and group membership. Offsets, seeks and producing are taken from it:
-it commits what an agent has only received, and spends 50 µs on each message.
+Faust still provides agents, channels, timers and group membership. We do offsets, seeks and producing
+ourselves, because Faust commits what an agent has only received, and spends 50 µs on each message.
 """
 
 import asyncio
@@ -83,14 +83,14 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
             yield tp, ConsumerMessage(*fields, generation_id=self.app.consumer_generation_id)
 
     def verify_event_path(self, now: float, tp: TP) -> None:
-        """Faust's check for stalls goes by acks, and there are none."""
+        """Disable Faust's check for stalls, which relies on acks. We send none."""
 
 
 class _Transport(driver.Transport):  # type: ignore[misc]
     Consumer = _Consumer
 
 
-class _AsItIs(faust.Schema):  # type: ignore[misc]
+class _PassThrough(faust.Schema):  # type: ignore[misc]
     def loads_key(self, app: Any, message: ConsumerMessage, **_: Any) -> None:
         return None
 
@@ -103,6 +103,8 @@ class _NoProducer(faust.App.BootStrategy):  # type: ignore[misc]
 
 
 class BatchApp(faust.App):  # type: ignore[misc]
+    """A Faust app whose consumer takes its messages from a `ReadLoop`."""
+
     BootStrategy = _NoProducer
 
     def __init__(self, settings: TransportSettings, read_loop: ReadLoop) -> None:
@@ -119,23 +121,23 @@ class BatchApp(faust.App):  # type: ignore[misc]
 
     def works(self, *topics: str) -> Any:
         """Return the channel of the `Work` fetched from `topics`."""
-        return self.topic(*topics, schema=_AsItIs(), acks=False)
+        return self.topic(*topics, schema=_PassThrough(), acks=False)
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)
 
     def _create_directories(self) -> None:
-        """There are no tables to keep on disk."""
+        """Do nothing: there are no Faust tables to keep on disk."""
 
     async def _producer_flush(self, logger: Any) -> None:
-        """Faust's producer is never started."""
+        """Do nothing: Faust's producer is never started."""
 
     async def on_stop(self) -> None:
         await self.read_loop.release()
         await super().on_stop()
 
     async def run(self) -> None:
-        """Start, and return when stopped. Faust only marks a crash; here it is raised."""
+        """Start the app, and return when it stops. Raise the cause of a crash, which Faust only records."""
         await self.start()
         await self.wait_until_stopped()
         if self.crash_reason is not None:

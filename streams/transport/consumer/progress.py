@@ -1,4 +1,4 @@
-"""Whether a worker is getting on. A live process proves nothing: health means progress."""
+"""Tracks whether a process is making progress, for its readiness and liveness probes."""
 
 import time
 
@@ -12,35 +12,36 @@ class Progress:
         self.lag = 0  # records that Kafka holds beyond the last fetch
         self._progressed_at = time.monotonic()
         self._caught_up = False
-        self._obstacle: str | None = "starting"
+        self._blocked_by: str | None = "starting"
 
     def advanced(self, lag: int, silence_s: float, rebuilding: bool) -> None:
-        """Note a round that ended well, with how long ago the slowest partition's broker last answered."""
+        """Record a successful iteration. `silence_s` is the time since the slowest broker last answered."""
         self.lag = lag
         self._caught_up = lag == 0 and silence_s < _CAUGHT_UP_S
         if silence_s > READY_S:
             self.held_up("a partition's broker does not answer")
         else:
             self._progressed_at = time.monotonic()
-            self._obstacle = "rebuilding state from the events topic" if rebuilding else None
+            self._blocked_by = "rebuilding state from the events topic" if rebuilding else None
 
     def held_up(self, cause: str) -> None:
-        self._obstacle, self._caught_up = cause, False
+        """Report not ready, for this cause, until the next successful iteration."""
+        self._blocked_by, self._caught_up = cause, False
 
     @property
     def caught_up(self) -> bool:
-        """Whether Kafka said just now that this worker has read all there is."""
+        """Whether a fetch within the last second showed no lag."""
         return self._caught_up and time.monotonic() - self._progressed_at < _CAUGHT_UP_S
 
     def unready(self) -> str | None:
-        """Return why clicks are not being answered now, if they are not."""
-        return self._stalled(READY_S) or self._obstacle
+        """Return why clicks are not being answered now, or None if they are."""
+        return self._stalled(READY_S) or self._blocked_by
 
     def unhealthy(self) -> str | None:
-        """Return why the worker is worth restarting, if it is."""
+        """Return why the process should be restarted, or None."""
         return self._stalled(LIVE_S)
 
     def _stalled(self, limit_s: float) -> str | None:
         if (stalled_s := time.monotonic() - self._progressed_at) <= limit_s:
             return None
-        return f"no progress for {stalled_s:.0f} s: {self._obstacle or 'a batch has not ended'}"
+        return f"no progress for {stalled_s:.0f} s: {self._blocked_by or 'a batch has not ended'}"

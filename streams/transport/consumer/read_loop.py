@@ -1,4 +1,9 @@
-"""Reading in rounds: claim what is assigned, fetch, hand out the work, wait for it, commit offsets."""
+"""The worker's read loop: claim the assigned partitions, fetch, hand out work, wait for it, commit offsets.
+
+An iteration hands out work only once all earlier work has ended. So a partition has one slice in flight, and
+no batch overtakes another. After any error the claims concerned are dropped and made again, which seeks back
+to the last offset known to be finished.
+"""
 
 import asyncio
 import logging
@@ -25,75 +30,82 @@ _RETRY_S = 0.5
 _WARN_EVERY_S = 10.0
 _WORK_DEADLINE_S = 120.0
 _COMMIT_EVERY_S = 1.0
-_RELEASE_S = 2.5  # for running work to end, of the five seconds in which a worker stops
+_RELEASE_S = 2.5  # the wait for running work, out of the five seconds that a worker has to stop
 _CHECK_TOPICS_EVERY_S = 0.1  # less than it takes to delete, create and fill a topic
 
 
-class Calls(Protocol):
-    """Runs a step with the consumer, on the consumer's own thread."""
+class ConsumerCall(Protocol):
+    """Runs a coroutine function with the consumer as its argument, on the consumer's own thread."""
 
     def __call__(self, step: Callable[[AIOKafkaConsumer], Coroutine[Any, Any, T]], /) -> Awaitable[T]: ...
 
 
 class ReadLoop:
+    """The driver calls `assign` and `release` on a rebalance, and `next` in a loop.
+
+    `failure` gets the first error that is not transient, on which the worker must stop.
+    """
+
     def __init__(self, group: str, cluster: Cluster, readers: Sequence[Reader]) -> None:
         self._group = group
         self._cluster = cluster
         self._readers = {topic: reader for reader in readers for topic in reader.topics}
-        self._call: Calls
+        self._call: ConsumerCall
         self._assigned: set[TopicPartition] | None = None
-        self._generation = 0
+        self._generation = 0  # raised whenever all claims are dropped
         self._claims: dict[TopicPartition, Claim] = {}
         self._topics: dict[str, Topic] = {}
         self._works: list[Work[Any]] = []
         self._committing: asyncio.Task[None] | None = None
         self._checked_at = self._committed_at = 0.0
         self._warned_at: dict[type, float] = {}
-        self._standing = 0, 0.0
-        self._losses: dict[tuple[TopicPartition, int], int] = {}  # by their start: each claim finds them anew
-        self.faults = Counter(kafka=0, redis=0, other=0)  # those that passed, by server
+        self._lag_and_silence = 0, 0.0
+        # Keyed by first lost offset, so that a range found again by a later claim counts once.
+        self._losses: dict[tuple[TopicPartition, int], int] = {}
+        self.faults = Counter(kafka=0, redis=0, other=0)  # transient errors, by server
         self.progress = Progress()
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
-    def assign(self, partitions: Iterable[TopicPartition], call: Calls) -> None:
+    def assign(self, partitions: Iterable[TopicPartition], call: ConsumerCall) -> None:
+        """Take a new assignment. Running work is failed, and `next` claims the partitions afresh."""
         self._abandon()
         self._assigned, self._call = set(partitions), call
 
     def lost(self) -> dict[str, int]:
-        """Return how many offsets of each topic this worker has found gone."""
+        """Return how many offsets of each topic this worker has found deleted or truncated."""
         lost = dict.fromkeys(self._readers, 0)
         for (partition, _), offsets in self._losses.items():
             lost[partition.topic] += offsets
         return lost
 
     async def release(self) -> None:
-        """Give up all partitions, once the running work has ended or had its time."""
+        """Give up all partitions. Wait briefly for running work, and commit what has finished."""
         self._assigned = None
         self.progress.held_up("waiting for the group to share out partitions")
         if self._works:
             await asyncio.wait([work.done for work in self._works], timeout=_RELEASE_S)
-        await self._start_over()
+        await self._commit_and_abandon()
 
     async def next(self) -> list[Work[Any]]:
-        """Wait for the last round's work, and return the next round's."""
+        """Wait for the work that was last returned, and return the next, which may be none."""
         try:
-            ahead = await self._settle_and_fetch_ahead()
+            prefetched = await self._wait_and_prefetch()
             generation = self._generation
             await self._claim_assigned()
-            slices = self._take(ahead or await self._fetch())
+            slices = self._accept_fetch(prefetched or await self._fetch())
             await self._check_topics()
             if generation == self._generation and self._assigned:
                 self._works = list(self._as_works([piece for piece in slices if not piece.claim.dropped]))
                 return self._works
             if slices or generation != self._generation:
-                await self._start_over()
+                await self._commit_and_abandon()
         except Exception as error:
-            await self._start_over()
+            await self._commit_and_abandon()
             await self.report(error)
         return []
 
     async def report(self, error: Exception) -> None:
-        """Wait a passing fault out. Any other ends the worker."""
+        """Count and log a transient error, or set `failure` for any other. Then pause before the retry."""
         if isinstance(error, TRANSIENT_ERRORS):
             self.progress.held_up(cause := describe_error(error))
             self.faults[next((name for name in self.faults if cause.lower().startswith(name)), "other")] += 1
@@ -104,7 +116,7 @@ class ReadLoop:
             self.failure.set_exception(error)
         await asyncio.sleep(_RETRY_S)
 
-    async def _start_over(self) -> None:
+    async def _commit_and_abandon(self) -> None:
         """Commit what is finished, and drop every claim: the consumer may be past records not handed out."""
         committing = self._commit_offsets(list(self._claims.values()))
         self._abandon()
@@ -122,12 +134,13 @@ class ReadLoop:
             claim.dropped = True
             del self._claims[claim.partition]
 
-    async def _settle(self) -> None:
+    async def _wait_for_works(self) -> None:
+        """Wait for the running work, drop the claims that failed, and commit offsets once a second."""
         async with asyncio.timeout(_WORK_DEADLINE_S):
             errors = [await asyncio.shield(work.done) for work in self._works]
         self._works = []
         if errors and not any(errors):
-            self._note_progress()
+            self._record_progress()
         self._drop(claim for claim in self._claims.values() if claim.dropped)
         for error in {type(error): error for error in errors if error}.values():
             await self.report(error)
@@ -138,20 +151,23 @@ class ReadLoop:
 
     async def _commit_offsets(self, claims: Sequence[Claim]) -> None:
         moved = {claim: claim.offset for claim in claims if claim.offset > claim.committed}
-        offsets = {claim.partition: OffsetAndMetadata(at, claim.note) for claim, at in moved.items()}
+        offsets = {claim.partition: OffsetAndMetadata(at, claim.metadata) for claim, at in moved.items()}
         if offsets:
             try:
                 await self._call(
                     lambda consumer: asyncio.wait_for(consumer.commit(offsets), REQUEST_TIMEOUT_S)
                 )
             except TRANSIENT_ERRORS as error:
-                log.debug("offsets not committed: %r", error)  # what is read again is known as a repeat
+                log.debug("offsets not committed: %r", error)  # harmless: repeats are dropped later
             else:
                 for claim, offset in moved.items():
                     claim.committed = offset
 
     async def _check_topics(self, *, now: bool = False) -> None:
-        """Drop the claims on topics that were re-created. After a fetch, this vouches for its records."""
+        """Drop the claims on topics that were re-created or resized.
+
+        Called after a fetch, this confirms that its records are from the topic that was claimed.
+        """
         if now or time.monotonic() - self._checked_at > _CHECK_TOPICS_EVERY_S:
             before, self._topics = self._topics, await self._cluster.describe(self._readers)
             self._checked_at = time.monotonic()
@@ -159,13 +175,15 @@ class ReadLoop:
             self._drop(claim for claim in self._claims.values() if claim.partition.topic in changed)
 
     async def _claim_assigned(self) -> None:
+        """Claim each assigned partition that has no claim, and seek to the claim's offset."""
         if not (missing := (self._assigned or set()) - self._claims.keys()):
             return
         await self._check_topics(now=True)
         sizes = {name: topic.partitions for name, topic in self._topics.items()}
         if not (wanted := sorted(p for p in missing if p.partition < sizes.get(p.topic, 0))):
             return
-        # A consumer that cannot reach Kafka may have been replaced unawares, and must fence nobody.
+        # Check that Kafka answers. A worker that is cut off may have lost its partitions without
+        # knowing, and must not fence their new owner.
         await self._call(lambda consumer: consumer.end_offsets(wanted))
         committed = await self._cluster.committed(self._group, wanted)
         claims = [
@@ -175,15 +193,15 @@ class ReadLoop:
         self._losses |= await self._call(lambda consumer: seek(consumer, claims))
         log.info("reading %d partitions", len(self._claims))
 
-    async def _settle_and_fetch_ahead(self) -> Fetch | None:
-        """Under a backlog, the next round's records are unpacked while this round's are worked on."""
-        if not (self._works and self._standing[0]):
-            await self._settle()
+    async def _wait_and_prefetch(self) -> Fetch | None:
+        """Wait for the running work. Under a backlog, fetch the next records meanwhile and return them."""
+        if not (self._works and self._lag_and_silence[0]):
+            await self._wait_for_works()
             return None
-        # Both must end, or a late fetch would take records from under the next claim's seek.
-        settled, fetched = await asyncio.gather(self._settle(), self._fetch(), return_exceptions=True)
-        if isinstance(settled, BaseException):
-            raise settled
+        # Wait for both, or a late fetch could consume records after the next claim's seek.
+        waited, fetched = await asyncio.gather(self._wait_for_works(), self._fetch(), return_exceptions=True)
+        if isinstance(waited, BaseException):
+            raise waited
         if isinstance(fetched, BaseException):
             raise fetched
         return fetched
@@ -196,26 +214,32 @@ class ReadLoop:
         await asyncio.sleep(_IDLE_S)
         return None
 
-    def _take(self, fetched: Fetch | None) -> list[Slice[Claim]]:
-        """Return the slices that hold records. No earlier work may be running."""
+    def _accept_fetch(self, fetched: Fetch | None) -> list[Slice[Claim]]:
+        """Record the lag, and return the slices that hold records. No earlier work may be running."""
         if fetched is None:
             return []
-        self._standing = fetched.lag, fetched.silence_s
+        self._lag_and_silence = fetched.lag, fetched.silence_s
         if not fetched.lag and not any(piece.records for piece in fetched.slices):
-            self._note_progress()
+            self._record_progress()
         for claim, records, next_offset in fetched.slices:
             if not records and not claim.dropped:
                 claim.offset = next_offset  # past transaction markers and aborted records
         return [piece for piece in fetched.slices if piece.records]
 
-    def _note_progress(self) -> None:
-        """Progress is work that ended well, or the word that there is none. A fetch alone may be a retry."""
+    def _record_progress(self) -> None:
+        """Mark the worker healthy after finished work, or an empty fetch with no lag.
+
+        A fetch with records does not count, as it may be the retry of work that keeps failing.
+        """
         claims = self._claims.values()
         if self._assigned and claims and not any(claim.dropped for claim in claims):
-            self.progress.advanced(*self._standing, any(claim.rebuilding for claim in claims))
+            self.progress.advanced(*self._lag_and_silence, any(claim.rebuilding for claim in claims))
 
     def _as_works(self, slices: Sequence[Slice[Claim]]) -> Iterator[Work[Claim]]:
-        """Put small slices together to share a batch's overhead. Large ones overlap each other's waits."""
+        """Group each reader's slices into works of about `work_bytes`.
+
+        Small slices then share the fixed cost of a batch, and large ones overlap their waits for servers.
+        """
         for reader in dict.fromkeys(self._readers.values()):
             together, size = [], 0
             for piece in slices:

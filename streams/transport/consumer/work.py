@@ -1,4 +1,4 @@
-"""The units that the consumer hands to agents: a claim on a partition, and work fetched under claims."""
+"""What the read loop hands to agents: claims on partitions, and the work that is fetched under them."""
 
 import asyncio
 from collections.abc import Coroutine, Iterator, Sequence
@@ -14,11 +14,12 @@ from redis.exceptions import RedisClusterException, RedisError
 from streams.transport.kafka.cluster import Topic
 from streams.transport.redis.store import FencedError
 
-# What a server's absence or a change of owner raises. The answer is always to claim again and re-read.
+# Raised when a server is down or a partition has a new owner. The remedy is to claim again and re-read.
 TRANSIENT_ERRORS = (KafkaError, RedisError, RedisClusterException, FencedError, TimeoutError, ConnectionError)
 
 
 def describe_error(error: Exception) -> str:
+    """Return a transient error as one line that names the server."""
     if isinstance(error, KafkaError):
         return f"Kafka: {error}"
     if isinstance(error, RedisError | RedisClusterException | FencedError):
@@ -28,22 +29,25 @@ def describe_error(error: Exception) -> str:
 
 @dataclass(eq=False)
 class Claim:
-    """This worker's hold on a partition. After any doubt it is dropped, and made anew from the servers."""
+    """This worker's position in an assigned partition.
+
+    After an error it is dropped, and a new one is made from what Kafka and Redis hold.
+    """
 
     partition: TopicPartition
     offset: int  # everything before it is finished
     committed: int  # the group's offset, or -1
-    note: str  # committed with the offset, to tell what it is an offset of
-    read_until: int  # by what Redis holds, which outlives the group's offsets; or -1
+    metadata: str  # committed with the offset, to identify the topic that it belongs to
+    read_until: int  # the offset reached according to Redis, which outlives the group's offsets; or -1
     dropped: bool = field(default=False, init=False)
 
     @property
     def rebuilding(self) -> bool:
-        """Whether it is reading again what the group has answered, because Redis went back."""
+        """Whether it is re-reading records below the group's offset, because Redis lost writes."""
         return self.offset < self.committed
 
     def rewound(self, end: int) -> None:
-        """Take note that Kafka has lost the partition's tail, and will give out its offsets again."""
+        """Move back to `end`, because Kafka has truncated the partition and will reuse its offsets."""
         self.offset, self.committed = min(self.offset, end), -1
 
 
@@ -51,13 +55,18 @@ AnyClaim = TypeVar("AnyClaim", bound=Claim)
 
 
 class Slice(NamedTuple, Generic[AnyClaim]):
+    """The records of one fetch from one partition."""
+
     claim: AnyClaim
     records: Sequence[ConsumerRecord]
     next_offset: int
 
 
 class Work(Generic[AnyClaim]):
-    """Slices of some partitions. No more is read until `done`, so a partition has one slice in flight."""
+    """Slices of one or more partitions, which an agent processes as a batch.
+
+    `done` gets None or the error. The read loop hands out no more work until then.
+    """
 
     def __init__(self, slices: Sequence[Slice[AnyClaim]]) -> None:
         self.slices = slices
@@ -65,7 +74,7 @@ class Work(Generic[AnyClaim]):
         self._finishing: asyncio.Task[None] | None = None
 
     def is_within(self, records: int, size: int) -> bool:
-        """Whether it has at most so many records, and bytes in their values."""
+        """Return whether it has at most `records` records, and at most `size` bytes in their values."""
         return (
             sum(len(piece.records) for piece in self.slices) <= records
             and sum(len(record.value or b"") for piece in self.slices for record in piece.records) <= size
@@ -73,14 +82,17 @@ class Work(Generic[AnyClaim]):
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
-        """Fail the work on an error, which must not reach Faust: it would restart the agent and read on."""
+        """Fail the work on an error. Faust must not see it: it would restart the agent and skip the work."""
         try:
             yield
         except Exception as error:
             self.end(error)
 
     def finish_with(self, last_step: Coroutine[Any, Any, None]) -> None:
-        """End the work when `last_step` ends, and free the agent for the next meanwhile."""
+        """Run `last_step` in the background, then advance the claims' offsets and end the work.
+
+        The agent can take its next work meanwhile.
+        """
 
         async def finish() -> None:
             with self.attempt():
@@ -92,6 +104,7 @@ class Work(Generic[AnyClaim]):
         self._finishing = asyncio.create_task(finish())
 
     def end(self, error: Exception | None) -> None:
+        """End the work, unless it has ended. An error drops its claims, so its records are read again."""
         if not self.done.done():
             for piece in self.slices if error else ():
                 piece.claim.dropped = True
@@ -99,10 +112,10 @@ class Work(Generic[AnyClaim]):
 
 
 class Reader(Protocol):
-    """The stage that reads some topics."""
+    """A stage that consumes some topics, and decides at which offset each of their partitions resumes."""
 
     topics: Sequence[str]
-    work_bytes: int  # slices are put together in one work until it holds this much
+    work_bytes: int  # slices are added to a work until it holds this many bytes
 
     async def claim(
         self, partition: TopicPartition, topic: Topic, committed: OffsetAndMetadata | None

@@ -57,7 +57,7 @@ def _reuse_refused_sequence(handle_response: Method) -> Method:
     """Take back the sequence numbers of a batch that was too large, so that the producer stays usable.
 
     A partition has one batch in flight, so no later one is numbered yet. A batch that was sent more than
-    once may have landed before, and keeps its numbers.
+    once may have been written already, and keeps its numbers.
     """
 
     def patched(handler: SendProduceReqHandler, response: Any) -> None:

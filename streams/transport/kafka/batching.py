@@ -1,4 +1,4 @@
-"""Filling record batches that a topic accepts. Its size limit is learned from Kafka's refusals."""
+"""Builds record batches that fit a topic. Its size limit is learned from the batches that Kafka refuses."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -11,7 +11,7 @@ Message = tuple[bytes | None, bytes | None, Headers]  # key, value, headers
 Shrink = Callable[[Message], Sequence[Message]]  # returns smaller ones to send in its place, or none
 
 _BATCH_BYTES = 900_000  # a broker takes a megabyte by default
-_MOST_BYTES = 65 * 2**20  # a broker hangs up on a request of 100 MiB, and gives no cause
+_MAX_BYTES = 65 * 2**20  # a broker hangs up on a request of 100 MiB, and gives no cause
 _REMEMBER_S = 10.0  # a limit may be raised
 
 
@@ -19,11 +19,11 @@ class SizeLimit:
     """The smallest batch that a topic has recently refused."""
 
     def __init__(self) -> None:
-        self._refused_bytes, self._until = _MOST_BYTES, 0.0
+        self._refused_bytes, self._until = _MAX_BYTES, 0.0
 
     @property
     def refused_bytes(self) -> int:
-        return self._refused_bytes if time.monotonic() < self._until else _MOST_BYTES
+        return self._refused_bytes if time.monotonic() < self._until else _MAX_BYTES
 
     def lower(self, refused_bytes: int) -> None:
         self._refused_bytes = min(self.refused_bytes, refused_bytes)
@@ -34,7 +34,7 @@ class SizeLimit:
 
 
 class Pending:
-    """The messages that one partition has yet to get, in order."""
+    """The messages still to be delivered to one partition, in order."""
 
     def __init__(self, messages: Iterable[Message], limit: SizeLimit, shrink: Shrink | None) -> None:
         self.messages = list(messages)
@@ -42,7 +42,7 @@ class Pending:
         self._shrink = shrink
 
     def next_batch(self) -> BatchBuilder:
-        """Return a batch of the first messages. They stay pending until `landed` is called."""
+        """Return a batch of the first messages. They stay pending until `delivered` is called."""
         while True:
             refused_bytes = self._limit.refused_bytes
             batch = BatchBuilder(min(_BATCH_BYTES, refused_bytes // 2), compression_type=0)
@@ -53,7 +53,7 @@ class Pending:
                 return batch
             self._shrink_first(batch.size())
 
-    def landed(self, batch: BatchBuilder) -> None:
+    def delivered(self, batch: BatchBuilder) -> None:
         del self.messages[: batch.record_count()]
 
     def refused(self, batch: BatchBuilder) -> None:
@@ -63,6 +63,6 @@ class Pending:
 
     def _shrink_first(self, size: int) -> None:
         if not (smaller := self._shrink(self.messages[0]) if self._shrink else ()):
-            self._limit.forget()  # so that the next try asks Kafka again
+            self._limit.forget()  # so that the next try goes to Kafka again
             raise MessageSizeTooLargeError(f"a record of {size:,} bytes is over max.message.bytes")
         self.messages[:1] = smaller

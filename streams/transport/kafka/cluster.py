@@ -1,4 +1,4 @@
-"""Asking a Kafka cluster about its topics and a group's offsets, and creating topics."""
+"""Describes and creates topics, reads a group's offsets, and gives every Kafka client its options."""
 
 import asyncio
 import logging
@@ -27,6 +27,8 @@ patch_aiokafka()  # here, since every client takes its options from this module
 
 
 class Topic(NamedTuple):
+    """A topic's id and partition count. As text, `ID/COUNT`, it is stored under the name `layout`."""
+
     id: str
     partitions: int
 
@@ -40,7 +42,7 @@ class Topic(NamedTuple):
 
 
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
-    """Return what every Kafka client is given."""
+    """Return the connection options that every Kafka client is given."""
     return {
         "bootstrap_servers": list(settings.kafka),
         "client_id": "nextclick",
@@ -50,7 +52,10 @@ def client_options(settings: KafkaSettings) -> dict[str, Any]:
 
 
 async def stop_quietly(stop: Awaitable[None]) -> None:
-    """With Kafka away, stopping a part of aiokafka may hang, or raise anything, even a cancel."""
+    """Wait briefly for a part of aiokafka to stop, and ignore how it ends.
+
+    With Kafka down, it may hang or raise anything, even CancelledError.
+    """
     stopping = asyncio.gather(stop, return_exceptions=True)
     await asyncio.wait([stopping], timeout=0.5)
     if stopping.cancel():
@@ -59,7 +64,7 @@ async def stop_quietly(stop: Awaitable[None]) -> None:
 
 @asynccontextmanager
 async def consuming(consumer: AIOKafkaConsumer, partitions: list[TopicPartition]) -> AsyncIterator[None]:
-    """Run a consumer of the given partitions."""
+    """Start a consumer, assign it the partitions, and stop it on leaving."""
     try:
         await consumer.start()
         if partitions:
@@ -76,8 +81,8 @@ class Cluster:
         self._settings = settings
         self._client = AIOKafkaClient(**client_options(settings))
         self._admin = AIOKafkaAdminClient(**client_options(settings))
-        self._plans: dict[str, topic_setup.TopicSpec] = {}  # of the topics that were ensured
-        self._ids: dict[str, str] = {}  # theirs, when their configs were last checked
+        self._specs: dict[str, topic_setup.TopicSpec] = {}  # of the topics that were ensured
+        self._ids: dict[str, str] = {}  # their ids when their configs were last checked
 
     @classmethod
     @asynccontextmanager
@@ -103,14 +108,14 @@ class Cluster:
             yield cluster
 
     def _addresses(self) -> list[tuple[str, int]]:
-        """Return where the brokers say they are, or else where we were told."""
+        """Return the brokers' advertised addresses, or else the bootstrap servers."""
         with suppress(ValueError):  # a port that is no number
             advertised = [(broker.host, broker.port) for broker in self._client.cluster.brokers()]
             return advertised or [(host, port) for host, port, _ in self._client.hosts]
         return []
 
     async def _look_up(self, names: Iterable[str]) -> tuple[dict[str, Topic], list[str]]:
-        """Return the topics that exist, and the names that Kafka will not tell us about."""
+        """Return the topics that exist, and the names that an ACL forbids us to describe."""
         response = await self._client.send(self._client.get_random_node(), TopicIdsRequest(list(names)))
         topics, denied = {}, []
         for code, name, id_high, id_low, _, partitions, *_ in response.topics:
@@ -131,43 +136,43 @@ class Cluster:
 
     async def ensure(self, configs: Mapping[str, Mapping[str, object]]) -> dict[str, Topic]:
         """Create the topics that are missing, each by its config (with `partitions`), and describe all."""
-        plans = [topic_setup.TopicSpec.of(*topic, self._settings.partitions) for topic in configs.items()]
-        self._plans |= {plan.name: plan for plan in plans}
-        return await self._ensure(plans, replaced=False)
+        specs = [topic_setup.TopicSpec.of(*topic, self._settings.partitions) for topic in configs.items()]
+        self._specs |= {spec.name: spec for spec in specs}
+        return await self._ensure(specs, replaced=False)
 
     async def restore(self) -> None:
         """Re-create the ensured topics that were deleted, and check those that someone else re-created."""
-        topics, denied = await self._look_up(self._plans)
+        topics, denied = await self._look_up(self._specs)
         same = {name for name, topic in topics.items() if topic.id == self._ids.get(name)}
-        if plans := [plan for name, plan in self._plans.items() if name not in same and name not in denied]:
+        if specs := [spec for name, spec in self._specs.items() if name not in same and name not in denied]:
             before = dict(self._ids)
-            for name, topic in (await self._ensure(plans, replaced=True)).items():
+            for name, topic in (await self._ensure(specs, replaced=True)).items():
                 if topic.id != before.get(name):  # a broker that lags may only have missed it
                     log.warning("the topic %s was deleted, and starts empty", name)
 
-    async def _ensure(self, plans: Sequence[topic_setup.TopicSpec], *, replaced: bool) -> dict[str, Topic]:
-        names = [plan.name for plan in plans]
+    async def _ensure(self, specs: Sequence[topic_setup.TopicSpec], *, replaced: bool) -> dict[str, Topic]:
+        names = [spec.name for spec in specs]
         topics, denied = await self._look_up(names)
         causes = dict.fromkeys(denied, "no ACL lets this user see it")
-        if missing := [plan for plan in plans if plan.name not in topics and plan.name not in denied]:
+        if missing := [spec for spec in specs if spec.name not in topics and spec.name not in denied]:
             broker = self._client.get_random_node()
             causes |= await topic_setup.create(self._admin, broker, missing, self._settings.replicas)
         if causes:
             raise NextclickError(
                 "Kafka refuses to create or show these topics; create them, or check the user's ACLs:"
-                + "".join(f"\n  {plan} ({causes[plan.name]})" for plan in plans if plan.name in causes)
+                + "".join(f"\n  {spec} ({causes[spec.name]})" for spec in specs if spec.name in causes)
             )
         async with asyncio.timeout(REQUEST_TIMEOUT_S):
             while len(topics := await self.describe(names)) < len(names):  # noqa: ASYNC110
                 await asyncio.sleep(0.05)
         # The missing ones too: another client may have created one first.
-        await topic_losses.prevent_losses(self._admin, plans, replaced=replaced)
+        await topic_losses.prevent_losses(self._admin, specs, replaced=replaced)
         self._ids |= {name: topic.id for name, topic in topics.items()}
         return topics
 
     async def keeps_tombstones(self, topic: str) -> bool:
-        """Return whether an ensured topic is known to keep tombstones as long as its config asked."""
-        return await topic_losses.keeps_tombstones(self._admin, self._plans[topic])
+        """Return whether an ensured topic is known to keep tombstones as long as its spec says."""
+        return await topic_losses.keeps_tombstones(self._admin, self._specs[topic])
 
     async def committed(
         self, group: str, partitions: Iterable[TopicPartition]
@@ -185,7 +190,7 @@ class Cluster:
         if code := response.error_code or next((code for *_, code in rows if code), 0):
             raise errors.for_code(code)(f"the offsets of the group {group} cannot be read")
         return {
-            TopicPartition(topic, number): OffsetAndMetadata(offset, note)
-            for topic, number, offset, note, _ in rows
+            TopicPartition(topic, number): OffsetAndMetadata(offset, metadata)
+            for topic, number, offset, metadata, _ in rows
             if offset >= 0
         }

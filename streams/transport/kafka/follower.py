@@ -1,4 +1,4 @@
-"""Keeping up with compacted topics, which every process reads whole, outside any group."""
+"""Follows compacted topics, which every process reads in full, outside any consumer group."""
 
 import asyncio
 import logging
@@ -15,17 +15,19 @@ log = logging.getLogger("nextclick")
 
 Handler = Callable[[Sequence[ConsumerRecord]], Awaitable[None]]
 
-_MOST_RECORDS = 2000  # at a time, so that a large load holds no list up for long
+_MAX_RECORDS = 2000  # for one fetch, so that a large load does not delay lists for long
 _CHECK_TOPICS_EVERY_S = 1.0
 
 
 class Follower:
+    """Passes each topic's records to its handler, at least once and in each partition's order."""
+
     def __init__(self, settings: KafkaSettings, cluster: Cluster, handlers: Mapping[str, Handler]) -> None:
         self._cluster = cluster
         self._handlers = handlers
         self._topics: dict[str, Topic] = {}
         self._positions: dict[TopicPartition, int] = {}
-        self._refusal = ""
+        self._last_refusal = ""
         options = {
             "isolation_level": "read_committed",
             "auto_offset_reset": "earliest",
@@ -35,6 +37,7 @@ class Follower:
 
     @asynccontextmanager
     async def caught_up(self) -> AsyncIterator[None]:
+        """Start the consumer, and read the topics up to their present ends before entering the block."""
         async with consuming(self._consumer, []):
             await self._assign()
             ends = await self._consumer.end_offsets(list(self._positions))
@@ -47,7 +50,7 @@ class Follower:
             yield
 
     async def _assign(self) -> None:
-        """Take up new partitions, and read a re-created topic from its start."""
+        """Add new partitions, and read a re-created topic from its start."""
         topics = await self._cluster.describe(self._handlers)
         if not topics or topics == self._topics:
             return
@@ -64,7 +67,8 @@ class Follower:
             self._consumer.seek(partition, offset)
 
     async def _read(self) -> bool:
-        fetched = await self._consumer.getmany(timeout_ms=100, max_records=_MOST_RECORDS)
+        """Fetch once and call the handlers. Return whether there were records."""
+        fetched = await self._consumer.getmany(timeout_ms=100, max_records=_MAX_RECORDS)
         try:
             for partition, records in fetched.items():
                 await self._handlers[partition.topic](records)
@@ -79,13 +83,14 @@ class Follower:
         """Re-create deleted topics. If Kafka refuses, log it once and keep reading the others."""
         try:
             await self._cluster.restore()
-            self._refusal = ""
+            self._last_refusal = ""
         except NextclickError as error:
-            if str(error) != self._refusal:
+            if str(error) != self._last_refusal:
                 log.error("%s", error)
-            self._refusal = str(error)
+            self._last_refusal = str(error)
 
     async def follow(self, report: Callable[[Exception], Awaitable[None]]) -> None:
+        """Keep reading until cancelled, inside `caught_up`. Errors go to `report`, and it tries again."""
         loop = asyncio.get_running_loop()
         while True:
             try:

@@ -1,4 +1,4 @@
-"""The workers' consumer group, seen from outside: who is in it, and how far it is behind."""
+"""Inspects the workers' consumer group from outside: its members and its lag."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from streams.settings import TransportSettings
 from streams.transport.kafka.cluster import Cluster, client_options, consuming
 
 PATIENCE_S = 3
-_MOST_SIGHTINGS = 500
+_MAX_SAMPLES = 500
 
 Backlog = dict[TopicPartition, range]  # the offsets that the group has yet to commit
 
@@ -35,16 +35,16 @@ async def members(settings: TransportSettings) -> list[Member]:
     ((code, *_, found),) = response.groups
     if code:
         raise errors.for_code(code)(f"the group {settings.name} cannot be described")
-    return sorted(Member(id_, host.lstrip("/"), _partitions(share)) for id_, _, host, _, share in found)
+    return sorted(Member(id_, host.lstrip("/"), _partitions(encoded)) for id_, _, host, _, encoded in found)
 
 
-def _partitions(share: bytes) -> dict[str, list[int]]:
-    assignment = ConsumerProtocolMemberAssignment.decode(share).assignment if share else ()
+def _partitions(encoded: bytes) -> dict[str, list[int]]:
+    assignment = ConsumerProtocolMemberAssignment.decode(encoded).assignment if encoded else ()
     return {topic: sorted(numbers) for topic, numbers in sorted(assignment)}
 
 
 class LagGauge:
-    """It needs nothing of a worker, so it goes on rising while they are stalled."""
+    """Reads the group's lag from Kafka alone, so the figure keeps rising while workers are stalled."""
 
     def __init__(self, settings: TransportSettings, cluster: Cluster) -> None:
         self._settings = settings
@@ -53,7 +53,7 @@ class LagGauge:
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
-        """Keep a consumer. It has no partitions, so it fetches nothing."""
+        """Keep a consumer open for offset requests. It has no partitions, so it fetches nothing."""
         self._consumer = AIOKafkaConsumer(**client_options(self._settings), isolation_level="read_committed")
         async with consuming(self._consumer, []):
             yield
@@ -81,18 +81,18 @@ def records_by_topic(backlog: Backlog) -> dict[str, int]:
 
 
 class BacklogAges:
-    """Times a backlog by when it was first seen. A record's own time may be years old."""
+    """Measures a backlog's age from when its offsets were first seen, as records' times may be years old."""
 
     def __init__(self) -> None:
-        self._sightings: dict[TopicPartition, list[tuple[float, int]]] = {}  # when, and the last offset then
+        self._samples: dict[TopicPartition, list[tuple[float, int]]] = {}  # when, and the last offset then
 
     def seconds_by_topic(self, backlog: Backlog) -> dict[str, float]:
-        """Take note of a reading, and return how long each topic's oldest record is known to have waited."""
+        """Record a backlog, and return how long each topic's oldest record is known to have waited."""
         now, seconds = time.monotonic(), {partition.topic: 0.0 for partition in backlog}
         for partition, offsets in backlog.items():
-            seen = [*self._sightings.get(partition, ()), (now, offsets.stop - 1)]
+            seen = [*self._samples.get(partition, ()), (now, offsets.stop - 1)]
             seen = [(at, last) for at, last in seen if last in offsets]
-            self._sightings[partition] = seen[::2] if len(seen) > _MOST_SIGHTINGS else seen
+            self._samples[partition] = seen[::2] if len(seen) > _MAX_SAMPLES else seen
             if seen:
                 seconds[partition.topic] = max(seconds[partition.topic], now - seen[0][0])
         return seconds

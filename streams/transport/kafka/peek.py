@@ -1,4 +1,4 @@
-"""Quick looks at topics: their names, their end offsets and a few of their records."""
+"""One-off reads of topics: their names, their end offsets and a sample of their records."""
 
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing

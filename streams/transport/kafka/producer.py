@@ -1,4 +1,4 @@
-"""Producing to Kafka a batch at a time, and waiting until the brokers have it."""
+"""Produces to Kafka in batches, and waits for the brokers' acknowledgement."""
 
 import asyncio
 from collections import defaultdict
@@ -21,7 +21,11 @@ _DEADLINE_S = 30  # for one batch; an idempotent aiokafka producer would otherwi
 
 
 class Producer:
-    """Records carry the time of sending: Kafka would delete one stamped with an old event's time at once."""
+    """An idempotent producer that reconnects after a failure.
+
+    Records are stamped with the time of sending. With an old event's time, retention would delete them at
+    once.
+    """
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
@@ -59,7 +63,7 @@ class Producer:
         """Deliver each partition's messages, and return the offset after them.
 
         `shrink` replaces a message that is too large for the topic; if it cannot, MessageSizeTooLargeError is
-        raised. After a failure, what has landed in a partition is a prefix of its messages.
+        raised. After a failure, what a partition has received is a prefix of its messages.
         """
         producer = await self._started()
         pending = {p: Pending(own, self._limits[topic], shrink) for p, own in messages.items()}
@@ -67,7 +71,7 @@ class Producer:
         (outcome,) = await asyncio.gather(delivery, return_exceptions=True)
         if not isinstance(outcome, BaseException):
             return outcome
-        if isinstance(outcome, MessageSizeTooLargeError):  # the producer is unharmed
+        if isinstance(outcome, MessageSizeTooLargeError):  # the producer is still usable
             raise MessageSizeTooLargeError(f"{outcome.args[0]} while writing to {topic}")
         if isinstance(outcome, KafkaError):
             outcome.args = (f"while writing to {topic}",)
@@ -103,7 +107,7 @@ class Producer:
 
 
 async def _deliver(producer: AIOKafkaProducer, topic: str, pending: Mapping[int, Pending]) -> dict[int, int]:
-    """Send a batch to each partition, wait for them all, and so on."""
+    """Send one batch to each partition and wait for all, until none is pending. Return the end offsets."""
     ends = {}
     while wave := {p: own.next_batch() for p, own in pending.items() if own.messages}:
         async with asyncio.timeout(_DEADLINE_S):
@@ -115,7 +119,7 @@ async def _deliver(producer: AIOKafkaProducer, topic: str, pending: Mapping[int,
             elif isinstance(outcome, BaseException):
                 raise outcome
             else:
-                pending[partition].landed(batch)
+                pending[partition].delivered(batch)
                 ends[partition] = outcome.offset + batch.record_count()
     return ends
 

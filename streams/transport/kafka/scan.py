@@ -1,4 +1,4 @@
-"""Reading what a topic holds now, outside any group."""
+"""Reads a topic up to its present end, without joining a consumer group."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -38,7 +38,7 @@ class Scanner:
 async def scanning(
     settings: KafkaSettings, cluster: Cluster, name: str, group: str | None = None
 ) -> AsyncIterator[Scanner]:
-    """With a `group`, the scanner's consumer can commit offsets for it."""
+    """Open a scanner on a topic. With a `group`, its consumer can commit offsets for that group."""
     if not (topic := (await cluster.describe([name])).get(name)):
         raise NextclickError(f"Kafka has no topic {name}")
     options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest", "fetch_max_wait_ms": 20}

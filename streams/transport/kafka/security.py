@@ -1,4 +1,4 @@
-"""TLS and SASL for Kafka's clients, and finding out why a broker will not talk."""
+"""TLS and SASL options for Kafka's clients, and the diagnosis of a refused connection."""
 
 import asyncio
 import ssl
@@ -48,7 +48,7 @@ def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
 
 
 async def diagnose(settings: KafkaSettings, brokers: Iterable[tuple[str, int]]) -> str | None:
-    """Return why one of the brokers turns us away, if one does. aiokafka only logs the cause."""
+    """Return why a broker refuses our connection, or None. aiokafka only logs the cause."""
 
     async def probe(host: str, port: int) -> str | None:
         cause = await _refusal(settings, host, port)
@@ -106,5 +106,8 @@ def _explain(settings: KafkaSettings, error: Exception) -> str | None:
 
 
 def _speaks_tls(error: Exception) -> bool:
-    """TLS 1.3 refuses a client's certificate after the handshake, and 1.2 with an alert during it."""
+    """Return whether the error shows that the broker speaks TLS, but refused the client's certificate.
+
+    TLS 1.3 closes the connection after the handshake, and 1.2 sends an alert during it.
+    """
     return isinstance(error, errors.KafkaConnectionError) or "ALERT" in str(error)

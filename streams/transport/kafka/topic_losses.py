@@ -1,4 +1,4 @@
-"""Finding the configs by which existing topics would lose records, and changing those that nobody chose."""
+"""Finds configs under which existing topics would lose records, and fixes those that are broker defaults."""
 
 import logging
 import math
@@ -23,13 +23,13 @@ _LIMITS = (*_RETENTION, _TOMBSTONES)
 _FOR_EVER = dict.fromkeys(_RETENTION, "-1")
 
 
-async def prevent_losses(admin: AIOKafkaAdminClient, plans: Iterable[TopicSpec], *, replaced: bool) -> None:
-    """Mend the auto-created topics that should be compacted, and warn of the others that keep too little.
+async def prevent_losses(admin: AIOKafkaAdminClient, specs: Iterable[TopicSpec], *, replaced: bool) -> None:
+    """Fix the auto-created topics that should be compacted, and warn of the others that keep too little.
 
     `replaced` says that the topics took the place of ones in use. Any other may hold records with no key,
     which compaction would drop, so its retention is lifted instead.
     """
-    wanted = {plan.name: plan.config for plan in plans if POLICY in plan.config}
+    wanted = {spec.name: spec.config for spec in specs if POLICY in spec.config}
     for name, (actual, overridden) in (
         await read_configs(admin, "topic", wanted, (POLICY, *_LIMITS))
     ).items():
@@ -44,10 +44,10 @@ async def prevent_losses(admin: AIOKafkaAdminClient, plans: Iterable[TopicSpec],
             log.warning("the topic %s has %s, and so loses records that are needed; set %s", name, has, needs)
 
 
-async def keeps_tombstones(admin: AIOKafkaAdminClient, plan: TopicSpec) -> bool:
-    """Return whether Kafka shows that compaction drops no tombstone earlier than the plan allows."""
-    found = await read_configs(admin, "topic", [plan.name], (POLICY, _TOMBSTONES))
-    return bool(found) and _TOMBSTONES not in _lossy(plan.config, found[plan.name].values)
+async def keeps_tombstones(admin: AIOKafkaAdminClient, spec: TopicSpec) -> bool:
+    """Return whether Kafka shows that compaction drops no tombstone earlier than the spec allows."""
+    found = await read_configs(admin, "topic", [spec.name], (POLICY, _TOMBSTONES))
+    return bool(found) and _TOMBSTONES not in _lossy(spec.config, found[spec.name].values)
 
 
 async def _set_first_allowed(
@@ -63,6 +63,8 @@ async def _set_first_allowed(
 
 
 def _lossy(wanted: Mapping[str, str], actual: Mapping[str, str]) -> list[str]:
+    """Return the keys of `actual` that keep less than `wanted` does."""
+
     def limit(config: Mapping[str, str], key: str) -> float:
         return value if (value := int(config.get(key, -1))) >= 0 else math.inf
 

@@ -1,4 +1,4 @@
-"""Creating topics that fit a cluster."""
+"""Creates topics, with the replicas and configs that the cluster allows."""
 
 import logging
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ _SET_ON_TOPIC = 1  # a config's source
 
 
 class TopicSpec(NamedTuple):
-    """A topic as it should be."""
+    """The partition count and config that a topic should have."""
 
     name: str
     partitions: int
@@ -67,27 +67,29 @@ async def read_configs(
 
 
 async def create(
-    admin: AIOKafkaAdminClient, broker: int, plans: Iterable[TopicSpec], replicas: int | None
+    admin: AIOKafkaAdminClient, broker: int, specs: Iterable[TopicSpec], replicas: int | None
 ) -> dict[str, str]:
     """Create the topics, and return the cause for each that Kafka refuses."""
     found = await read_configs(admin, "broker", [str(broker)], (_REPLICAS, _IN_SYNC))
     defaults = found[str(broker)].values if found else {}
-    theirs = int(defaults.get(_REPLICAS, 1))  # 1 is what a broker says when nobody has chosen
-    # Asked for rather than counted: Kafka lists only live brokers, but places replicas on stopped ones too.
-    counts = [replicas or theirs] if replicas or theirs > 1 else range(_USUAL_REPLICAS, 0, -1)
-    waiting = list(plans)
+    default_replicas = int(defaults.get(_REPLICAS, 1))  # 1 is what a broker says when nobody has chosen
+    # Try each count in turn: Kafka lists only live brokers, but places replicas on stopped ones too.
+    counts = (
+        [replicas or default_replicas] if replicas or default_replicas > 1 else range(_USUAL_REPLICAS, 0, -1)
+    )
+    waiting = list(specs)
     refusals: dict[str, _Refusal | None] = {}
     for count in counts:
         in_sync = min(count, max(int(defaults.get(_IN_SYNC, 1)), min(2, count - 1)))
-        tried = [plan._replace(config=plan.config | {_IN_SYNC: str(in_sync)}) for plan in waiting]
-        refused, waiting = await _request(admin, tried, count), []
-        for plan in tried:
-            refusal = refused.get(plan.name)
+        tried = [spec._replace(config=spec.config | {_IN_SYNC: str(in_sync)}) for spec in waiting]
+        refused, waiting = await _create_topics(admin, tried, count), []
+        for spec in tried:
+            refusal = refused.get(spec.name)
             if refusal and refusal.kind in (errors.PolicyViolationError, errors.InvalidConfigurationError):
-                refusal = await _create_as_allowed(admin, plan, count)
+                refusal = await _create_as_allowed(admin, spec, count)
             if refusal and refusal.kind is errors.InvalidReplicationFactorError:
-                waiting.append(plan)
-            refusals[plan.name] = refusal
+                waiting.append(spec)
+            refusals[spec.name] = refusal
         if not waiting:
             break
     return {name: _advice(refusal) for name, refusal in refusals.items() if refusal}
@@ -98,26 +100,29 @@ def _advice(refusal: _Refusal) -> str:
     return refusal.cause + ("; see NEXTCLICK_REPLICAS" if about_replicas else "")
 
 
-async def _request(
-    admin: AIOKafkaAdminClient, plans: Iterable[TopicSpec], replicas: int, *, trial: bool = False
+async def _create_topics(
+    admin: AIOKafkaAdminClient, specs: Iterable[TopicSpec], replicas: int, *, validate_only: bool = False
 ) -> dict[str, _Refusal]:
-    topics = [NewTopic(plan.name, plan.partitions, replicas, topic_configs=plan.config) for plan in plans]
+    topics = [NewTopic(spec.name, spec.partitions, replicas, topic_configs=spec.config) for spec in specs]
     refusals = {}
-    for name, code, cause in (await admin.create_topics(topics, validate_only=trial)).topic_errors:
+    for name, code, cause in (await admin.create_topics(topics, validate_only=validate_only)).topic_errors:
         raise_if_transient(code, f"while creating the topic {name}")
         if (kind := errors.for_code(code)) not in (errors.NoError, errors.TopicAlreadyExistsError):
             refusals[name] = _Refusal(kind, (cause or kind.__name__).rstrip("."))
     return refusals
 
 
-async def _create_as_allowed(admin: AIOKafkaAdminClient, plan: TopicSpec, replicas: int) -> _Refusal | None:
-    """Leave out the configs that the cluster forbids, as managed ones do, but never the cleanup policy."""
-    kept = {key: value for key, value in plan.config.items() if key == POLICY}
-    for key in sorted(plan.config.keys() - kept.keys(), key=lambda key: key != _IN_SYNC):
-        more = kept | {key: plan.config[key]}
-        if not await _request(admin, [plan._replace(config=more)], replicas, trial=True):
+async def _create_as_allowed(admin: AIOKafkaAdminClient, spec: TopicSpec, replicas: int) -> _Refusal | None:
+    """Create a topic without the configs that the cluster forbids, as managed ones do.
+
+    The cleanup policy is never left out.
+    """
+    kept = {key: value for key, value in spec.config.items() if key == POLICY}
+    for key in sorted(spec.config.keys() - kept.keys(), key=lambda key: key != _IN_SYNC):
+        more = kept | {key: spec.config[key]}
+        if not await _create_topics(admin, [spec._replace(config=more)], replicas, validate_only=True):
             kept = more
-    if not (refused := await _request(admin, [plan._replace(config=kept)], replicas)):
-        left_out = format_config({key: value for key, value in plan.config.items() if key not in kept})
-        log.warning("the topic %s is created without %s, which Kafka refuses", plan.name, left_out)
-    return refused.get(plan.name)
+    if not (refused := await _create_topics(admin, [spec._replace(config=kept)], replicas)):
+        left_out = format_config({key: value for key, value in spec.config.items() if key not in kept})
+        log.warning("the topic %s is created without %s, which Kafka refuses", spec.name, left_out)
+    return refused.get(spec.name)

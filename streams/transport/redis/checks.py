@@ -1,4 +1,4 @@
-"""Checks that a Redis is fit to hold a worker's state."""
+"""Checks that a Redis allows the commands that a worker needs, and evicts no keys."""
 
 from contextlib import closing
 from typing import Any
@@ -24,7 +24,7 @@ def check_rights(settings: StateSettings) -> None:
     trials: dict[str, list[object]] = {name: [key, *rest.split()] for name, rest in _TRIALS.items()}
     trials["EVAL"] = ["return 0", 1, key]
     denied = []
-    with closing(connect(settings.redis.get_secret_value(), patience_s=10)) as client:
+    with closing(connect(settings.redis.get_secret_value(), timeout_s=10)) as client:
         for command, arguments in trials.items():
             try:
                 client.execute_command(command, *arguments)

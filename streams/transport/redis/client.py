@@ -20,13 +20,14 @@ _SENTINEL_PORT = 26379
 
 
 class RedisAwayError(NextclickError):
-    """Redis does not answer, which may pass."""
+    """Redis does not answer. A retry may succeed."""
 
 
-def connect(url: str, patience_s: float) -> Any:
+def connect(url: str, timeout_s: float) -> Any:
+    """Return a blocking client for the URL, or raise an error that says why it cannot connect."""
     options: dict[str, Any] = {
-        "socket_timeout": patience_s,
-        "socket_connect_timeout": min(3, patience_s),
+        "socket_timeout": timeout_s,
+        "socket_connect_timeout": min(3, timeout_s),
         "retry": Retry(NoBackoff(), 1),
     }
     client: Any
@@ -56,28 +57,37 @@ def connect(url: str, patience_s: float) -> Any:
             f"{place} is not found; check the service's name and sentinel_password in NEXTCLICK_REDIS"
         ) from None
     except (redis.RedisError, RedisClusterException) as error:
-        alert = _alert(client) if parts.scheme == "rediss" and type(error) is redis.ConnectionError else None
-        raise _fault(place, alert or error, tls=tls) from None
+        alert = (
+            _read_tls_alert(client)
+            if parts.scheme == "rediss" and type(error) is redis.ConnectionError
+            else None
+        )
+        raise _connection_error(place, alert or error, tls=tls) from None
     return client
 
 
 def _through_sentinel(parts: SplitResult, options: dict[str, Any]) -> Any:
-    """The URL's user and password are the primary's. The Sentinels' are `sentinel_` options of its query."""
+    """Return a client of the primary that the Sentinels name.
+
+    The URL's user and password are the primary's. The Sentinels' are the `sentinel_` options of its query.
+    """
     login, at, hosts = parts.netloc.rpartition("@")
     service, _, database = parts.path.strip("/").partition("/")
     addresses = [urlsplit(f"//{host}") for host in hosts.split(",")]
     if not service or not all(address.hostname for address in addresses):
         raise ValueError
     options = options | parse_url(f"redis://{login}{at}/{database}?{parts.query}")  # type: ignore[no-untyped-call]
-    own = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
-    own |= {name: value for name, value in options.items() if name.startswith(("ssl", "socket_"))}
-    own["retry"] = Retry(NoBackoff(), 0)  # the next Sentinel is asked instead
+    sentinel_options = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+    sentinel_options |= {
+        name: value for name, value in options.items() if name.startswith(("ssl", "socket_"))
+    }
+    sentinel_options["retry"] = Retry(NoBackoff(), 0)  # the next Sentinel is tried instead
     sentinels = [(address.hostname, address.port or _SENTINEL_PORT) for address in addresses]
-    return Sentinel(sentinels, sentinel_kwargs=own).master_for(service, **options)  # type: ignore[arg-type]
+    return Sentinel(sentinels, sentinel_kwargs=sentinel_options).master_for(service, **options)  # type: ignore[arg-type]
 
 
 def _is_cluster(client: Any) -> bool:
-    """An ACL may forbid INFO, and an old server lacks HELLO."""
+    """Return whether the server is a cluster node. An ACL may forbid INFO, and an old one lacks HELLO."""
     with suppress(redis.ResponseError):
         return bool(client.info().get("cluster_enabled"))
     with suppress(redis.ResponseError):
@@ -93,8 +103,11 @@ def primaries(client: Any) -> dict[str, Any]:
     return {"redis": client}
 
 
-def _alert(client: Any) -> ssl.SSLError | None:
-    """TLS 1.3 refuses a client's certificate after the handshake, and who writes first may not hear it."""
+def _read_tls_alert(client: Any) -> ssl.SSLError | None:
+    """Connect without writing, and return the server's TLS alert if it sends one.
+
+    TLS 1.3 refuses a client's certificate after the handshake, and a client that writes first may miss it.
+    """
     try:
         with client.connection_pool.make_connection()._connect() as socket:
             socket.settimeout(_ALERT_WAIT_S)
@@ -105,7 +118,7 @@ def _alert(client: Any) -> ssl.SSLError | None:
     return None
 
 
-def _fault(place: str, error: Exception, *, tls: bool) -> NextclickError:
+def _connection_error(place: str, error: Exception, *, tls: bool) -> NextclickError:
     cause: BaseException | None = error
     while cause:
         if refusal := _refusal(cause, tls=tls):
@@ -118,7 +131,7 @@ def _fault(place: str, error: Exception, *, tls: bool) -> NextclickError:
 
 
 def _refusal(error: BaseException, *, tls: bool) -> str | None:
-    """Return the cause and the way out of a fault that waiting does not mend."""
+    """Return the cause and the way out if the error is permanent, or else None."""
     match error:
         case redis.AuthenticationError():
             return "refuses the password or the user, or wants one; check NEXTCLICK_REDIS"

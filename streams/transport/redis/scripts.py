@@ -1,4 +1,4 @@
-"""The store's Lua scripts. Their first keys are a partition's fence, ledger and due set."""
+"""The store's Lua scripts. Their first three keys are a partition's fence, metadata hash and due set."""
 
 # ARGV: token, format, layout, the owner's session rules.
 CLAIM = """
@@ -12,7 +12,8 @@ redis.call('HSET', KEYS[2], 'rules', ARGV[4])
 return found
 """
 
-# Further KEYS: the visitors'. ARGV: fence, new fence, offset, marks, clock, seq, sums, ttl, states, dues.
+# Further KEYS: the visitors'. ARGV: fence, new fence, offset, high-water marks, clock, seq, sums, ttl,
+# states, due times.
 #
 # Redis does not roll a script back, so the writes come in three groups:
 # 1. Those that can fail (no memory, a read-only replica, an ACL, a key of another type), and that are safe to
@@ -55,7 +56,7 @@ end
 return 1
 """
 
-# ARGV: fence, clock, until, limit. The clock is stored since requests go by it, also while no click comes.
+# ARGV: fence, clock, until, limit. It stores the clock, which API requests need even while no click comes.
 DUE = """
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return false end
 if ARGV[2] ~= '0' then redis.call('HSET', KEYS[2], 'clock', ARGV[2]) end

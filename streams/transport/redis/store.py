@@ -1,9 +1,11 @@
-"""Visitors' states in Redis, committed with their partition's offset by its one owner.
+"""Stores visitors' states in Redis. A partition's owner commits them atomically with its offset.
 
 The keys of a partition share a hash tag, so one script can write them all on a cluster too:
 
     NAME:{P}:fence   the owner's token and the next offset; a commit must name the value it replaces
-    NAME:{P}:ledger  a hash: format, layout, rules, offset, marks, clock, seq, outcome counts, statistics
+    NAME:{P}:ledger  the metadata hash: `format`, `layout` (the events topic's id and partition count),
+                     `rules` (of sessions), `offset`, `marks` (high-water marks), `clock`, `seq`,
+                     outcome counts and statistics
     NAME:{P}:due     a sorted set: the visitors with a session to close, by the stream time to do it
     NAME:{P}:v:ID    a visitor's state
 """
@@ -36,12 +38,13 @@ from streams.visitors.behaviour import SessionRules
 log = logging.getLogger("nextclick")
 
 STORE_FORMAT = 1
+_METADATA = "ledger"  # the last part of its key; it has nothing to do with erasures
 _COUNT, _STATISTIC = "count:", "statistic:"
 _CONNECTION_LIFETIME_S = 10.0
 
 
 class FencedError(Exception):
-    """Redis no longer holds what this owner last wrote: another has taken over, or Redis went back."""
+    """Redis no longer holds this owner's fence: another worker took over, or Redis lost writes."""
 
     def __init__(self, partition: int) -> None:
         super().__init__(f"partition {partition} has another owner in Redis, or an older state")
@@ -55,7 +58,7 @@ class Lease:
     partition: int
     token: str  # random: a counter would issue one twice after Redis went back to a snapshot
     offset: int
-    marks: HighWaterMarks
+    high_water_marks: HighWaterMarks
     clock_ms: int
     next_seq: int
 
@@ -65,7 +68,7 @@ class Lease:
 
 
 class Commit(NamedTuple):
-    """What a batch changed in one partition. The three sequences go by visitor."""
+    """What a batch changed in one partition. `visitors`, `states` and `due_ms` are parallel."""
 
     offset: int
     counts: Mapping[str, int]
@@ -76,14 +79,14 @@ class Commit(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """Sums of commits."""
+    """The sums of the counts and statistics of many commits."""
 
     counts: Counter[str]
     statistics: Counter[str]
 
 
 class Node(NamedTuple):
-    """A whole Redis server, with whatever else it holds."""
+    """The size of a whole Redis server, including keys that are not ours."""
 
     memory_bytes: int
     memory_limit_bytes: int  # 0 if it has none
@@ -96,11 +99,11 @@ class StateSize(NamedTuple):
 
 
 class StateStore:
-    """Blocks: redis-py packs commands in C only for its synchronous client, so call it from a thread."""
+    """Its calls block, so make them from a thread. redis-py packs commands in C only when synchronous."""
 
-    def __init__(self, settings: StateSettings, patience_s: float = 10) -> None:
+    def __init__(self, settings: StateSettings, timeout_s: float = 10) -> None:
         self._name = settings.name
-        self._client = connect(settings.redis.get_secret_value(), patience_s)
+        self._client = connect(settings.redis.get_secret_value(), timeout_s)
         self._clustered = isinstance(self._client, redis.RedisCluster)
         self._reconnect_at = time.monotonic() + _CONNECTION_LIFETIME_S
         self._written, self._writing = Totals(Counter(), Counter()), threading.Lock()
@@ -128,46 +131,60 @@ class StateStore:
         return [prefix + visitor for visitor in visitors]
 
     def _script(self, script: str, partition: int, visitors: Sequence[str] = ()) -> list[Any]:
-        """Return the start of a command that runs a script. Sent whole, it is never missing."""
-        keys = [self._key(partition, name) for name in ("fence", "ledger", "due")]
+        """Return the start of an EVAL command. Unlike EVALSHA, it cannot find the script missing."""
+        keys = [self._key(partition, name) for name in ("fence", _METADATA, "due")]
         return ["EVAL", script, len(keys) + len(visitors), *keys, *self._visitor_keys(partition, visitors)]
 
-    def _run_all(self, commands: Iterable[Sequence[Any]]) -> list[Any]:
-        """Take one round trip. An error stands in its answer's place: raised, it would quote ids."""
+    def _run_pipeline(self, commands: Iterable[Sequence[Any]]) -> list[Any]:
+        """Run the commands in one round trip, and return their replies.
+
+        An error is returned in place of its reply. If redis-py raised it, its text would quote visitors' ids.
+        """
         pipeline = self._redis.pipeline(transaction=False)
         for command in commands:
             pipeline.execute_command(*command)
-        answers = list(pipeline.execute(raise_on_error=False))
-        if any(isinstance(answer, Exception) for answer in answers):
+        replies = list(pipeline.execute(raise_on_error=False))
+        if any(isinstance(reply, Exception) for reply in replies):
             self._reconnect_at = 0
-        return answers
+        return replies
 
-    def _answers(self, commands: Iterable[Sequence[Any]]) -> list[Any]:
-        for error in (answers := self._run_all(commands)):
+    def _run_or_raise(self, commands: Iterable[Sequence[Any]]) -> list[Any]:
+        for error in (replies := self._run_pipeline(commands)):
             if isinstance(error, Exception):
                 raise error
-        return answers
+        return replies
 
     def layout(self, partition: int = 0) -> Topic | None:
-        """Return the events topic's layout that the partition's states were built from."""
-        found, layout = self._redis.hmget(self._key(partition, "ledger"), "format", "layout")
+        """Return the id and partition count of the events topic that the states were built from."""
+        found, layout = self._redis.hmget(self._key(partition, _METADATA), "format", "layout")
         if found and int(found) > STORE_FORMAT:
             raise NextclickError(f"Redis holds format {int(found)}, of a newer release; upgrade nextclick")
         return Topic.parse(layout.decode()) if layout else None
 
     def claim(self, partition: int, layout: Topic, rules: SessionRules) -> Lease:
-        """Take the partition over from whoever had it, and publish the rules for API servers to follow."""
+        """Fence the partition's previous owner, and store the session rules for API servers to use."""
         token, packed = secrets.token_hex(8), msgspec.msgpack.encode(rules)
         command = [*self._script(store_scripts.CLAIM, partition), token, STORE_FORMAT, str(layout), packed]
-        ((offset, marks, clock, next_seq, earlier),) = self._answers([command])
+        ((offset, high_water, clock, next_seq, earlier),) = self._run_or_raise([command])
         if earlier not in (None, packed):
-            log.warning("partition %d had %s, and this worker has %s", partition, _rules(earlier), rules)
-        return Lease(partition, token, int(offset), _marks(marks), int(clock or 0), int(next_seq or 0))
+            log.warning(
+                "partition %d had %s, and this worker has %s", partition, _decode_rules(earlier), rules
+            )
+        return Lease(
+            partition,
+            token,
+            int(offset),
+            _decode_high_water_marks(high_water),
+            int(clock or 0),
+            int(next_seq or 0),
+        )
 
     def read_until(self, source: Source) -> int:
         """Return the offset after the last that was applied from `source`, or -1 if none was."""
-        ledgers = (self._key(partition, "ledger") for partition in range(self._partitions()))
-        highest = max(_marks(self._redis.hget(key, "marks")).get(source, -1) for key in ledgers)
+        keys = (self._key(partition, _METADATA) for partition in range(self._partitions()))
+        highest = max(
+            _decode_high_water_marks(self._redis.hget(key, "marks")).get(source, -1) for key in keys
+        )
         return (highest >> INDEX_BITS) + 1 if highest >= 0 else -1
 
     def load(self, wanted: Sequence[tuple[Lease, Sequence[str]]]) -> list[bytes]:
@@ -175,14 +192,14 @@ class StateStore:
 
         A fenced owner must not even read: it would publish lists that count a batch twice.
         """
-        answers = self._answers(
+        replies = self._run_or_raise(
             ["MGET", self._key(lease.partition, "fence"), *self._visitor_keys(lease.partition, visitors)]
             for lease, visitors in wanted
         )
-        for (lease, _), answer in zip(wanted, answers, strict=True):
-            if answer[0] != lease.fence:
+        for (lease, _), reply in zip(wanted, replies, strict=True):
+            if reply[0] != lease.fence:
                 raise FencedError(lease.partition)
-        return [state or b"" for answer in answers for state in answer[1:]]
+        return [state or b"" for reply in replies for state in reply[1:]]
 
     def _commit_command(self, lease: Lease, change: Commit, keep_for: timedelta) -> list[Any]:
         # As text: Lua would round a large number, and write it with an exponent.
@@ -191,41 +208,44 @@ class StateStore:
         return [
             *self._script(store_scripts.COMMIT, lease.partition, change.visitors),
             *(lease.fence, f"{lease.token}:{change.offset}", change.offset),
-            *(msgspec.msgpack.encode(list(lease.marks.items())), lease.clock_ms, lease.next_seq),
+            *(msgspec.msgpack.encode(list(lease.high_water_marks.items())), lease.clock_ms, lease.next_seq),
             *(msgspec.msgpack.encode(sums), int(keep_for.total_seconds())),
             *change.states,
             *change.due_ms,
         ]
 
     def commit(self, changes: Sequence[tuple[Lease, Commit]], keep_for: timedelta) -> None:
-        """Write each change with its lease's marks and clock, and move the lease on. Each stands alone."""
-        answers, failure = self._run_all(self._commit_command(*pair, keep_for) for pair in changes), None
+        """Write each change with its lease's high-water marks and clock, and advance the lease's offset.
+
+        Each partition succeeds or fails by itself. If any failed, the last error is raised.
+        """
+        replies, failure = self._run_pipeline(self._commit_command(*pair, keep_for) for pair in changes), None
         with self._writing:
-            for (lease, change), answer in zip(changes, answers, strict=True):
-                if answer == 1:
+            for (lease, change), reply in zip(changes, replies, strict=True):
+                if reply == 1:
                     lease.offset = change.offset
                     self._written.counts.update(change.counts)
                     self._written.statistics.update(change.statistics)
                 else:
-                    failure = answer or FencedError(lease.partition)
+                    failure = reply or FencedError(lease.partition)
         if failure:
             raise failure
 
     def written(self) -> Totals:
-        """Return what was committed through this object. It does not ask Redis."""
+        """Return the totals committed through this object, without calling Redis."""
         with self._writing:
             return Totals(self._written.counts.copy(), self._written.statistics.copy())
 
     def due(self, leases: Sequence[Lease], until_ms: int, limit: int) -> list[dict[bytes, int]]:
         """Return each partition's visitors with a session to close by `until_ms`, and when it fell due."""
-        answers = self._answers(
+        replies = self._run_or_raise(
             [*self._script(store_scripts.DUE, lease.partition), lease.fence, lease.clock_ms, until_ms, limit]
             for lease in leases
         )
-        for lease, answer in zip(leases, answers, strict=True):
-            if answer is None:
+        for lease, reply in zip(leases, replies, strict=True):
+            if reply is None:
                 raise FencedError(lease.partition)
-        return [dict(zip(found[::2], map(int, map(float, found[1::2])), strict=True)) for found in answers]
+        return [dict(zip(found[::2], map(int, map(float, found[1::2])), strict=True)) for found in replies]
 
     def _partitions(self) -> int:
         layout = self.layout()
@@ -249,22 +269,24 @@ class StateStore:
     def delete(self, visitor: str) -> bool:
         """Delete a visitor's state, and return whether there was one."""
         (key,), (partition,) = self._keys_of([visitor], self._partitions())
-        return bool(self._answers([["DEL", key], ["ZREM", self._key(partition, "due"), visitor]])[0])
+        return bool(self._run_or_raise([["DEL", key], ["ZREM", self._key(partition, "due"), visitor]])[0])
 
-    def _ask_each(self, command: str, name: str, partitions: int, *arguments: str) -> list[Any]:
-        return self._answers([command, self._key(p, name), *arguments] for p in range(partitions))
+    def _run_on_partitions(self, command: str, name: str, partitions: int, *arguments: str) -> list[Any]:
+        return self._run_or_raise([command, self._key(p, name), *arguments] for p in range(partitions))
 
     def clocks_and_rules(self, partitions: int) -> tuple[list[int], list[SessionRules]]:
         """Return each partition's stream clock, and the distinct rules of their owners, commonest first."""
-        clocks, rules = zip(*self._ask_each("HMGET", "ledger", partitions, "clock", "rules"), strict=True)
+        clocks, rules = zip(
+            *self._run_on_partitions("HMGET", _METADATA, partitions, "clock", "rules"), strict=True
+        )
         counted = Counter(filter(None, rules)).most_common()
-        return [int(clock or 0) for clock in clocks], [_rules(packed) for packed, _ in counted]
+        return [int(clock or 0) for clock in clocks], [_decode_rules(packed) for packed, _ in counted]
 
     def totals(self) -> Totals:
         """Return what all workers have committed since Redis was empty."""
         totals = Totals(Counter(), Counter())
-        for ledger in self._ask_each("HGETALL", "ledger", self._partitions()):
-            for field, value in ledger.items():
+        for metadata in self._run_on_partitions("HGETALL", _METADATA, self._partitions()):
+            for field, value in metadata.items():
                 for prefix, total in zip((_COUNT, _STATISTIC), totals, strict=True):
                     if (name := field.decode()).startswith(prefix):
                         total[name.removeprefix(prefix)] += int(value)
@@ -278,8 +300,8 @@ class StateStore:
         return self.totals().statistics
 
     def size(self) -> StateSize:
-        """Take a few commands, however many visitors there are."""
-        size = StateSize(sum(self._ask_each("ZCARD", "due", self._partitions())), {})
+        """Return the open sessions and each server's size. Its cost does not grow with the visitors."""
+        size = StateSize(sum(self._run_on_partitions("ZCARD", "due", self._partitions())), {})
         with suppress(redis.ResponseError, KeyError):  # a managed Redis may forbid INFO, or trim it
             for name, server in primaries(self._redis).items():
                 memory = server.info("memory")
@@ -287,9 +309,9 @@ class StateStore:
         return size
 
 
-def _marks(stored: bytes | None) -> HighWaterMarks:
+def _decode_high_water_marks(stored: bytes | None) -> HighWaterMarks:
     return dict(msgspec.msgpack.decode(stored, type=list[tuple[Source, int]])) if stored else {}
 
 
-def _rules(stored: bytes) -> SessionRules:
+def _decode_rules(stored: bytes) -> SessionRules:
     return msgspec.msgpack.decode(stored, type=SessionRules)

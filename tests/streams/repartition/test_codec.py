@@ -22,8 +22,8 @@ def records(offsets, source=WEB, **columns):
     return list(pack(with_sources(batch, np.array(offsets, np.int64), np.zeros(size, np.int32)), [source]))
 
 
-def arrived(values, marks=None):
-    return gather([(enumerate(values), {} if marks is None else marks)], Erasures())
+def arrived(values, high_water_marks=None):
+    return gather([(enumerate(values), {} if high_water_marks is None else high_water_marks)], Erasures())
 
 
 @settings(derandomize=True, deadline=None)
@@ -41,18 +41,19 @@ def test_records_stay_within_their_limits_and_seq_grows_through_them():
     assert max(map(len, values)) < MAX_BYTES + 1000
     assert arrivals.batch["record"].to_pylist() == list(range(10_000))
     assert (np.diff(arrivals.seq) > 0).all()
-    assert arrivals.seq[-1] // MAX_ROWS == len(values) - 1
+    assert (np.diff(arrivals.position) > 0).all()
+    assert arrivals.position[-1] // MAX_ROWS == len(values) - 1
 
 
 def test_what_intake_sends_again_is_dropped_wherever_the_cut_falls():
-    marks = {}
-    first = arrived(records([5, 6, 6], index=[0, 0, 1]), marks)
-    again = arrived(records([6, 6, 6, 7], index=[0, 1, 2, 0]), marks)
+    high_water_marks = {}
+    first = arrived(records([5, 6, 6], index=[0, 0, 1]), high_water_marks)
+    again = arrived(records([6, 6, 6, 7], index=[0, 1, 2, 0]), high_water_marks)
     assert len(first.batch) == 3
     assert again.batch.select(["record", "index"]).to_pydict() == {"record": [6, 7], "index": [2, 0]}
 
 
-def test_other_sources_and_a_recreated_topic_have_marks_of_their_own():
+def test_other_sources_and_a_recreated_topic_have_their_own_high_water_marks():
     arrivals = arrived(records([9]) + records([3], APP) + records([0], WEB._replace(topic_id="new")))
     assert [arrivals.sources[number].topic for number in arrivals.source] == ["web", "app", "web"]
 
@@ -65,7 +66,7 @@ def test_rejects_and_ignored_events_are_counted_once_and_ticks_pass():
     assert arrivals.batch["kind"].to_pylist() == [Kind.RETIMED_CLICK, Kind.TICK]
 
 
-def test_a_strangers_record_is_counted_and_skipped():
+def test_a_foreign_record_is_counted_and_skipped():
     junk = [None, b'{"user_id":"u"}', msgspec.msgpack.encode([1, [], b"junk"])]
     arrivals = arrived([*junk, *records([0])])
     assert (arrivals.counts, len(arrivals.batch)) == ([{"foreign": 3}], 1)

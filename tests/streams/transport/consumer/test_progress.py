@@ -26,7 +26,7 @@ def test_a_stall_ends_readiness_and_then_liveness(wait):
     assert progress.unhealthy() == "no progress for 66 s: a batch has not ended"
 
 
-def test_rounds_that_hear_nothing_from_a_broker_are_no_progress(wait):
+def test_iterations_with_no_answer_from_a_broker_are_no_progress(wait):
     progress = Progress()
     for seconds in range(6, 70):
         wait(1)

@@ -20,24 +20,33 @@ def change(offset, state=b"state", due_ms=50, visitor="a{1}:b"):
     return Commit(offset, {"accepted": 1}, [visitor], [state], [due_ms])
 
 
-def test_a_successor_finds_states_offset_marks_and_clock_together(site):
+def test_a_successor_finds_states_offset_high_water_marks_and_clock_together(site):
     lease = site.store.claim(0, LAYOUT, RULES)
-    lease.marks[Source("clicks", "id", 3)], lease.clock_ms, lease.next_seq = 2**60 + 1, 9, 2**52 + 1
+    lease.high_water_marks[Source("clicks", "id", 3)], lease.clock_ms, lease.next_seq = (
+        2**60 + 1,
+        9,
+        2**52 + 1,
+    )
     site.store.commit([(lease, change(7))], DAY)
-    heir = site.store.claim(0, LAYOUT, RULES)
-    assert (heir.offset, heir.marks, heir.clock_ms, heir.next_seq) == (7, lease.marks, 9, 2**52 + 1)
-    assert site.store.load([(heir, ["a{1}:b", "stranger"])]) == [b"state", b""]
+    successor = site.store.claim(0, LAYOUT, RULES)
+    assert (successor.offset, successor.high_water_marks, successor.clock_ms, successor.next_seq) == (
+        7,
+        lease.high_water_marks,
+        9,
+        2**52 + 1,
+    )
+    assert site.store.load([(successor, ["a{1}:b", "stranger"])]) == [b"state", b""]
 
 
 def test_a_replaced_owner_can_neither_read_nor_write(site):
-    zombie, heir = site.store.claim(0, LAYOUT, RULES), site.store.claim(0, LAYOUT, RULES)
+    zombie, successor = site.store.claim(0, LAYOUT, RULES), site.store.claim(0, LAYOUT, RULES)
     with pytest.raises(FencedError):
         site.store.commit([(zombie, change(7))], DAY)
     with pytest.raises(FencedError):
         site.store.load([(zombie, [])])
     with pytest.raises(FencedError):
         site.store.due([zombie], 1, 10)
-    assert (site.store.load([(heir, ["a{1}:b"])]), site.counts()) == ([b""], {})
+    assert (site.store.load([(successor, ["a{1}:b"])]), site.counts()) == ([b""], {})
 
 
 def test_of_partitions_committed_together_only_the_fenced_one_fails(site):
@@ -80,8 +89,8 @@ def test_a_commit_that_fails_moves_neither_offset_nor_states(site):
     redis.Redis.from_url(site.redis).set(f"{site.name}:{{0}}:due", "not a sorted set")
     with pytest.raises(redis.ResponseError, match="WRONGTYPE"):
         site.store.commit([(lease, change(7))], DAY)
-    heir = site.store.claim(0, LAYOUT, RULES)
-    assert (heir.offset, site.store.load([(heir, ["a{1}:b"])]), site.counts()) == (0, [b""], {})
+    successor = site.store.claim(0, LAYOUT, RULES)
+    assert (successor.offset, site.store.load([(successor, ["a{1}:b"])]), site.counts()) == (0, [b""], {})
 
 
 def test_an_idle_owner_notices_that_redis_lost_its_last_commit(site):
