@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streams.jit.kernels import Ints, Longs, Record, Records, step
+from streams.visitors.session_gap import ends_session
 from streams.visitors.state_codec import NOT_CUT, Histories, event_at
 
 NOTHING_DUE = -1
@@ -44,7 +45,7 @@ def session_first(histories: Histories, visitor: Record, gap_ms: int) -> int:
 @step
 def _pause_before(histories: Histories, visitor: Record, place: int, gap_ms: int) -> bool:
     earlier, later = event_at(histories, visitor, place - 1), event_at(histories, visitor, place)
-    return bool(later.time_ms - earlier.time_ms > gap_ms)
+    return bool(ends_session(later.time_ms - earlier.time_ms, gap_ms))
 
 
 @step
@@ -98,7 +99,9 @@ def close_sessions(
     first = 0
     while first < visitor.size:
         end = _session_end(histories, visitor, first, gap_ms)
-        if end < visitor.size or clock_ms - event_at(histories, visitor, end - 1).time_ms > gap_ms:
+        if end < visitor.size or ends_session(
+            clock_ms - event_at(histories, visitor, end - 1).time_ms, gap_ms
+        ):
             _summarise(histories, visitor, first, end, row, out)
         first = end
 
