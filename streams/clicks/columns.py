@@ -97,7 +97,7 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (STRING, pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 
 
-def layout(texts: pa.Array) -> tuple[np.ndarray, bytes]:
+def string_buffers(texts: pa.Array) -> tuple[np.ndarray, bytes]:
     """Return the bounds of each string, and the bytes that they point into."""
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
@@ -116,7 +116,7 @@ def replaced(texts: pa.Array, changes: dict[int, str]) -> pa.Array:
 
 def _odd_cells(texts: pa.Array, limit: int) -> tuple[dict[int, str], np.ndarray]:
     """Return the cells that may be blank, are too long or hold a NUL; and the sizes of all."""
-    bounds, data = layout(texts)
+    bounds, data = string_buffers(texts)
     sizes = bounds[1:] - bounds[:-1]
     if not data:
         return {}, sizes

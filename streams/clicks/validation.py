@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 
 from streams.clicks import columns as cells
 from streams.clicks.columns import STRING, Column
+from streams.clicks.epochs import ABSENT
 from streams.clicks.rejects import Fault, Faults, Reason
 from streams.clicks.settings import ClickSettings, plain_type
-from streams.clicks.times import ABSENT, TimeReader
+from streams.clicks.times import TimeReader
 from streams.events import EVENT_SCHEMA, MAX_ID_BYTES, MAX_TYPE_BYTES, EventBatch, Kind
 
 MAX_AHEAD_MS = 5 * 60_000
