@@ -1,4 +1,4 @@
-"""A catalogue record, and how one is read from whatever a shop's systems write."""
+"""Read a catalogue item from a record of a topic, a file or an HTTP request."""
 
 import re
 from collections.abc import Mapping
@@ -25,11 +25,13 @@ _NAMES = {  # best first
     "categories": "categories category categorycode genres genre categoryid section",
     "tags": "tags tag keywords",
 }
-_MEANINGS = {
+_FIELD_AND_RANK = {
     name: (field, rank) for field, names in _NAMES.items() for rank, name in enumerate(names.split())
 }
-_WORDS = dict.fromkeys(("true", "t", "yes", "y", "instock", "available", "preorder", "backorder"), True)
-_WORDS |= dict.fromkeys(
+_AVAILABILITY_WORDS = dict.fromkeys(
+    ("true", "t", "yes", "y", "instock", "available", "preorder", "backorder"), True
+)
+_AVAILABILITY_WORDS |= dict.fromkeys(
     ("false", "f", "no", "n", "outofstock", "soldout", "unavailable", "discontinued"), False
 )
 _BLANKS = (None, "")
@@ -49,35 +51,35 @@ class CatalogItem(msgspec.Struct, gc=False):
 @lru_cache(256)
 def fields_among(names: tuple[str, ...]) -> dict[str, str]:
     """Return the key or column that holds each field."""
-    known = sorted((_MEANINGS[plain], name) for name in names if (plain := plain_name(name)) in _MEANINGS)
+    known = sorted(
+        (_FIELD_AND_RANK[plain], name) for name in names if (plain := plain_name(name)) in _FIELD_AND_RANK
+    )
     return {field: name for (field, _), name in reversed(known)}
 
 
 def checked_id(value: object) -> str:
+    """Return an item id as text, or raise ValueError."""
     text = id_text(value)
-    if (
-        cause := str(text)
-        if not isinstance(text, str)
-        else text_problem(text, MAX_ID_BYTES)
-        if text.strip()
-        else "is missing"
-    ):
+    if isinstance(text, ValueError):
+        raise ValueError(f"item_id {text}")
+    if cause := text_problem(text, MAX_ID_BYTES) if text.strip() else "is missing":
         raise ValueError(f"item_id {cause}")
-    return str(text)
+    return text
 
 
 def _is_available(value: Any) -> bool:
-    """A number is a stock count."""
+    """Read a boolean, a word such as "in stock", or a stock count. A blank means available."""
     if value is None or isinstance(value, bool) or not (text := str(value).strip()):
         return value is not False
-    if plain_name(text) in _WORDS:
-        return _WORDS[plain_name(text)]
+    if plain_name(text) in _AVAILABILITY_WORDS:
+        return _AVAILABILITY_WORDS[plain_name(text)]
     if re.fullmatch(r"-?\d+([.,]\d+)?", text):
         return float(text.replace(",", ".")) > 0
     raise ValueError(f"available is {shown(value)}; write true or false")
 
 
 def _labels(value: Any) -> list[str]:
+    """Read categories or tags from a list, or from text separated by | or a semicolon."""
     if isinstance(value, str) and re.fullmatch(r"\s*\[.*]\s*", value):  # a list that was written into a cell
         value = re.findall(r"""["']([^"']*)["']""", value)
     values = (
@@ -87,21 +89,24 @@ def _labels(value: Any) -> list[str]:
     return list(dict.fromkeys(filter(None, texts)))[:MAX_LABELS]
 
 
-def _located(record: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, str]]:
+def _locate_fields(record: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, str]]:
     """Return the object that holds the item, and the key of each of its fields."""
     payload = record.get("payload")  # Kafka Connect's envelope
     if isinstance(payload, dict) and fields_among(tuple(payload)):
         record = payload
     fields = fields_among(tuple(record))
-    if "available" in fields and record[fields["available"]] in _BLANKS:  # it must not hide a stock of 0
+    if "available" in fields and record[fields["available"]] in _BLANKS:  # a blank must not hide stock 0
         filled = fields_among(tuple(name for name, value in record.items() if value not in _BLANKS))
         fields = fields | {"available": filled.get("available", fields["available"])}
     return record, fields
 
 
 def item_of(record: Mapping[str, Any], key: bytes | None = None) -> CatalogItem:
-    """Read a record of a topic, a file or a request, or raise ValueError. What is too long is cut."""
-    record, fields = _located(record)
+    """Return the record's item, or raise ValueError. Titles and labels over their limits are truncated.
+
+    `key`, the Kafka key, is the id unless the record has a key spelt exactly `item_id`.
+    """
+    record, fields = _locate_fields(record)
     if not fields:
         raise ValueError("the record has none of item_id, available, title, categories and tags")
     found = {field: record[name] for field, name in fields.items()}
@@ -116,8 +121,8 @@ def item_of(record: Mapping[str, Any], key: bytes | None = None) -> CatalogItem:
 
 
 def unread_keys(record: Mapping[str, Any]) -> list[str]:
-    """Name the keys that `item_of` leaves out. Raise ValueError if it loses something meant for a field."""
-    record, fields = _located(record)
+    """Return the keys that `item_of` ignores. Raise ValueError if it would lose data meant for a field."""
+    record, fields = _locate_fields(record)
     for field in fields.keys() & {"title", "categories", "tags"}:
         value = record[fields[field]]
         for entry in value if isinstance(value, list) and field != "title" else [value]:
@@ -144,7 +149,7 @@ def _id_in_key(key: bytes | None) -> str | bytes | None:
 
 
 def change_of(key: bytes | None, value: bytes | None) -> CatalogItem:
-    """Read a record of the catalogue topic, or raise ValueError. A deleted item is an unavailable blank."""
+    """Read a record of the catalogue topic, or raise ValueError. A tombstone makes the item unavailable."""
     if value is None:
         return CatalogItem(checked_id(_id_in_key(key)), available=False)
     try:

@@ -1,41 +1,24 @@
-"""Splitting a file into lines or JSON entries in bounded memory, however long one of them is."""
+"""Split a file into lines or JSON entries in bounded memory, however long one of them is."""
 
-import codecs
 import csv
-import gzip
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from io import BufferedReader
 from itertools import chain
-from pathlib import Path
-from typing import cast
 
 from streams.clicks.json_records import MAX_RECORD_BYTES
 from streams.clicks.rejects import Fault, Reason
 from streams.errors import NextclickError
 
 BLOCK_BYTES = 4 * MAX_RECORD_BYTES
-MAX_COLUMNS = 16_384  # a spreadsheet's limit too
 LONG_LINE = "\uffff\n".encode()  # stands in for a line that is too long; U+FFFF is not a character
 TOO_LONG = Fault(Reason.TOO_LARGE, f"the line is longer than the limit of {MAX_RECORD_BYTES:,} bytes")
 
 _LONG_TEXT = LONG_LINE.decode()
-LONG_ROW = [_LONG_TEXT.strip()]
+LONG_RECORD, LONG_ROW = LONG_LINE.strip(), [_LONG_TEXT.strip()]  # the same line as JSON and as a table's row
 _BETWEEN_ENTRIES = re.compile(r"[ \t\r\n,]*")
 _scan_value = json.JSONDecoder(parse_int=len, parse_float=len, strict=False).raw_decode
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[BufferedReader]:
-    """Open a file, plain or gzipped, after its byte order mark."""
-    with path.open("rb") as raw:
-        gzipped = raw.peek(2).startswith(b"\x1f\x8b")
-        file = BufferedReader(gzip.GzipFile(fileobj=raw), 1 << 16) if gzipped else raw
-        if file.peek(3).startswith(codecs.BOM_UTF8):
-            file.read(3)
-        yield cast(BufferedReader, file)
 
 
 def line_blocks(file: BufferedReader, block_bytes: int = BLOCK_BYTES) -> Iterator[list[bytes]]:
@@ -60,7 +43,11 @@ def line_blocks(file: BufferedReader, block_bytes: int = BLOCK_BYTES) -> Iterato
 
 
 class TableLines:
-    """Feeds `csv.reader`. Set `row_start` to `bytes_read` after each row, since quotes can join any lines."""
+    """A file's lines as text, for `csv.reader`.
+
+    An open quote can join any number of lines into one row. To bound a row's size, the caller sets
+    `row_start` to `bytes_read` before each row.
+    """
 
     def __init__(self, file: BufferedReader) -> None:
         csv.field_size_limit(MAX_RECORD_BYTES)
@@ -70,11 +57,11 @@ class TableLines:
     def __iter__(self) -> Iterator[str]:
         return self._lines
 
-    def head(self, most_lines: int) -> list[str]:
-        """Take the first lines: fewer, if they are long."""
+    def head(self, max_lines: int) -> list[str]:
+        """Consume and return the first lines: `max_lines` of them, or fewer once they reach 1 MiB."""
         head: list[str] = []
         size = 0
-        while len(head) < most_lines and size < MAX_RECORD_BYTES and (line := next(self._lines, "")):
+        while len(head) < max_lines and size < MAX_RECORD_BYTES and (line := next(self._lines, "")):
             if line == _LONG_TEXT and not any(map(str.strip, head)):
                 raise NextclickError(f"line {len(head) + 1}: {TOO_LONG.cause}; write one record a line")
             head.append(line)
@@ -90,7 +77,7 @@ class TableLines:
 
 
 def json_entries(file: BufferedReader) -> Iterator[bytes]:
-    """Yield the entries of JSON that is not one record a line: arrays, or indented objects."""
+    """Yield the entries of JSON arrays, or a series of indented objects, as unparsed bytes."""
     text, at, more, in_array, number = "", 0, True, False, 1
     while more or at < len(text):
         if more and len(text) - at <= MAX_RECORD_BYTES:

@@ -1,96 +1,76 @@
-"""A catalogue, from a CSV, JSON or Parquet file."""
+"""Read a catalogue from a delimited text, JSON or Parquet file."""
 
-import csv
-import zlib
-from collections.abc import Iterable, Iterator
-from gzip import BadGzipFile
+from collections.abc import Iterator
 from io import BufferedReader
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import pyarrow as pa
 
-from offline_training.readers.bounded import (
-    LONG_LINE,
-    LONG_ROW,
-    MAX_COLUMNS,
-    TOO_LONG,
-    TableLines,
-    json_entries,
-    line_blocks,
-    opened,
-)
-from offline_training.readers.parquet_batches import parquet_batches
+from offline_training.readers.bounded import LONG_RECORD, LONG_ROW, TOO_LONG
+from offline_training.readers.formats import Format, detect_format, json_batches, opened
+from offline_training.readers.parquet import parquet_batches
+from offline_training.readers.tables import SEPARATORS, Row, TextTable
 from streams.catalog_records import CatalogItem, fields_among, item_of
 from streams.errors import NextclickError
 
-_MOST_TITLE_ROWS = 50
+_PARQUET_BATCH_ROWS = 1024
 
-Records = Iterator[tuple[str, Any]]  # each with its place in the file
-
-
-def _table(text: TableLines) -> Records:
-    def rows(lines: Iterable[str], separator: str) -> Any:
-        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-    head = text.head(10 * _MOST_TITLE_ROWS)
-    headers = [
-        (len(fields), len(row), -number, separator)
-        for separator in ",;\t|"
-        for number, row in enumerate(islice(rows(head, separator), _MOST_TITLE_ROWS))
-        if len(row) <= MAX_COLUMNS and "item_id" in (fields := fields_among(tuple(row)))
-    ]
-    if not headers:
-        raise ValueError("no header names the items' column; call it item_id")
-    *_, number, separator = max(headers)
-    reader = rows(chain(head, text), separator)
-    header = next(islice(reader, -number, None))
-    for row in reader:
-        text.row_start = text.bytes_read
-        if LONG_ROW[0] in "".join(row):
-            raise ValueError(f"line {reader.line_num}: {TOO_LONG.cause}")
-        if any(row[len(header) :]) or 0 < sum(map(bool, row)) <= len(row) < len(header):
-            raise ValueError(f"line {reader.line_num} has {len(row)} columns, and the header {len(header)}")
-        if "".join(row).strip() and row != header:
-            yield f"line {reader.line_num}", dict(zip(header, map(str.strip, row), strict=False))
-
-
-def _records(file: BufferedReader) -> Records:
-    start = file.peek(4096).lstrip()
-    if start.startswith(b"PAR1"):
-        rows = (row for batch in parquet_batches(file, 1024) for row in batch.to_pylist())
-        yield from ((f"row {n}", record) for n, record in enumerate(rows, 1))
-    elif start.startswith(b"["):
-        yield from ((f"entry {n}", entry) for n, entry in enumerate(json_entries(file), 1))
-    elif start.startswith(b"{"):
-        lines = chain.from_iterable(line_blocks(file))
-        yield from ((f"line {n}", line) for n, line in enumerate(lines, 1) if line.strip())
-    else:
-        yield from _table(TableLines(file))
+Records = Iterator[tuple[str, Any]]  # each record's place, such as "line 3", and a dict or unparsed JSON
 
 
 def read_catalog(path: Path) -> list[CatalogItem]:
-    """Refuse the whole file for one bad row: a sold-out item that was skipped would go on being shown."""
-    items, where = [], ""
-    try:
-        with opened(path) as file:
-            for place, found in _records(file):
-                where = f"{place}: "
-                if found == LONG_LINE:
-                    raise ValueError(TOO_LONG.cause)
-                record = msgspec.json.decode(found) if isinstance(found, bytes) else found
-                if not isinstance(record, dict):
-                    raise ValueError("an item is a JSON object")
-                items.append(item_of(record))
-                where = ""
-    except UnicodeDecodeError:
-        raise NextclickError(f"{path}: the text is not UTF-8; save it as UTF-8") from None
-    except (EOFError, BadGzipFile, zlib.error) as error:
-        raise NextclickError(f"{path}: the file is damaged or cut short ({error})") from None
-    except (NextclickError, ValueError, csv.Error, RecursionError, pa.ArrowException) as error:
-        raise NextclickError(f"{path}: {where}{error}") from None
-    if not items:
-        raise NextclickError(f"{path}: no items")
+    """Return the file's items. One bad row refuses it all: a skipped sold-out item would still be shown."""
+    with opened(path) as file:
+        try:
+            items = [_item(place, record) for place, record in _records(file)]
+        except UnicodeDecodeError:
+            raise
+        except ValueError as error:  # a Parquet value that Python cannot hold
+            raise NextclickError(str(error)) from None
+        if not items:
+            raise NextclickError("no items")
     return items
+
+
+def _item(place: str, record: Any) -> CatalogItem:
+    try:
+        if record == LONG_RECORD:
+            raise ValueError(TOO_LONG.cause)
+        if isinstance(record, bytes):
+            record = msgspec.json.decode(record)
+        if not isinstance(record, dict):
+            raise ValueError("an item is a JSON object")
+        return item_of(record)
+    except UnicodeDecodeError:
+        raise  # `opened` says how to save the file
+    except (ValueError, RecursionError) as error:
+        raise NextclickError(f"{place}: {error}") from None
+
+
+def _records(file: BufferedReader) -> Records:
+    match file_format := detect_format(file):
+        case Format.TABLE:
+            yield from _table_records(file)
+        case Format.PARQUET:
+            rows = (row for batch in parquet_batches(file, _PARQUET_BATCH_ROWS) for row in batch.to_pylist())
+            yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
+        case Format.JSON_DOCUMENT | Format.JSON_LINES:
+            for records, numbers, unit in json_batches(file, file_format):
+                yield from zip((f"{unit} {number}" for number in numbers), records, strict=True)
+
+
+def _header_score(row: Row) -> tuple[int, int] | None:
+    fields = fields_among(tuple(row))
+    return (len(fields), len(row)) if "item_id" in fields else None
+
+
+def _table_records(file: BufferedReader) -> Records:
+    table = TextTable(file, SEPARATORS, strict_quotes=False)  # titles often hold quotes
+    if not (layout := table.find_header(_header_score)) or not layout.header:
+        raise NextclickError("no header names the items' column; call it item_id")
+    for rows, lines, faults in table.batches(layout, min_cells=layout.width):
+        for at, (row, line) in enumerate(zip(rows, lines, strict=True)):
+            if fault := TOO_LONG if LONG_ROW[0] in "".join(row) else faults.get(at):
+                raise NextclickError(f"line {line}: {fault.cause}")
+            yield f"line {line}", dict(zip(layout.header, map(str.strip, row), strict=True))

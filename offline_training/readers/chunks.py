@@ -1,4 +1,4 @@
-"""What a file's reader yields."""
+"""The batches of unvalidated rows that a log's reader yields, whatever the format."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -7,25 +7,24 @@ import numpy as np
 
 from streams.clicks.columns import Column, first_filled
 from streams.clicks.json_records import Object
-from streams.clicks.mapping import FieldMapping, Path
+from streams.clicks.mapping import FieldMapping, KeyPath
 from streams.clicks.objects import rows_of
 from streams.clicks.rejects import Faults
 from streams.clicks.settings import CLICK_FIELDS, VISITOR_FIELDS
 from streams.clicks.validation import Rows
 from streams.errors import NextclickError
 
-CHUNK_ROWS = 65_536
 MAIN_FIELDS = ("user_id", "item_id", "timestamp", "event_type")
 
 
 class Chunk(NamedTuple):
-    """Some records of a file."""
+    """The rows of consecutive records, and where in the file or topic they came from."""
 
     rows: Rows
-    places: Sequence[int]  # by record: its line, or its row where there are no lines
-    fields: Mapping[str, set[str]]  # where each field was found
-    unit: str
-    remarks: Sequence[str] = ()  # what the user should know of how it was read
+    places: Sequence[int]  # each record's number in `unit`s, for messages
+    fields: Mapping[str, set[str]]  # the columns or keys that each field was read from
+    unit: str  # such as "line", "row" or "entry"
+    remarks: Sequence[str] = ()  # notes for the user, such as a guess that the reader made
 
 
 Chunks = Iterator[Chunk]
@@ -39,7 +38,7 @@ def column_chunk(
     places: Sequence[int],
     unit: str,
 ) -> Chunk:
-    """Make a chunk of a table's rows. `column` reads, for a field, the cells at one of its positions."""
+    """Make a chunk from a table. `column(field, position)` returns the cells of one of a field's columns."""
     found = {field: positions for field, positions in found.items() if field in CLICK_FIELDS}
     columns = {field: first_filled([column(field, at) for at in found[field]]) for field in found}
     rows = Rows(columns, np.arange(len(places)), np.zeros(len(places), np.int32), faults)
@@ -49,7 +48,8 @@ def column_chunk(
 def object_chunk(
     objects: list[Object], faults: Faults, mapping: FieldMapping, places: Sequence[int], unit: str
 ) -> Chunk:
-    used: dict[str, set[Path]] = {}
+    """Make a chunk from JSON objects, or from nested Parquet rows."""
+    used: dict[str, set[KeyPath]] = {}
     rows = rows_of(objects, mapping, faults, used)
     return Chunk(rows, places, {field: set(map(".".join, paths)) for field, paths in used.items()}, unit)
 

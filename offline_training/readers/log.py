@@ -1,6 +1,5 @@
-"""Files to one table of clicks in time order."""
+"""Read the files of a log into one table of clicks, in time order."""
 
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -8,78 +7,72 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from offline_training.readers.files import NOT_UTF8, files_of, read_file
+from offline_training.readers.formats import opened
+from offline_training.readers.log_files import files_of, read_chunks
 from offline_training.readers.tally import Tally
 from streams.clicks.rejects import Reason
 from streams.clicks.settings import ClickSettings
 from streams.errors import NextclickError
 from streams.events import EVENT_SCHEMA
 
-_SORTED_ROWS = 1 << 20  # of a chunk, whose text must stay under Arrow's 2 GB
-_SERIAL_DAYS_MS = (32_874_000, 55_000_000)  # the days of 1990 to 2050, if they were read as seconds
+_SORTED_ROWS = 1 << 20  # in each sorted piece, whose strings must stay under Arrow's limit of 2 GB
+_SERIAL_DAYS_MS = (32_874_000, 55_000_000)  # a spreadsheet's day numbers of 1990 to 2050, read as seconds
 
 
 class Log(NamedTuple):
-    events: pa.Table  # clicks; `record` counts data rows from 0, on through the files
-    readings: list[Tally]
+    events: pa.Table  # the clicks; `record` numbers the data rows from 0, across all files
+    readings: list[Tally]  # one for each file or topic
 
     @classmethod
     def of(cls, readings: list[Tally]) -> Self:
+        """Move the tallies' clicks into one table."""
         events = pa.Table.from_batches(
-            [b for reading in readings for b in reading.batches if len(b)], EVENT_SCHEMA
+            [b for tally in readings for b in tally.batches if len(b)], EVENT_SCHEMA
         )
-        for reading in readings:
-            reading.batches = []
+        for tally in readings:
+            tally.batches = []
         return cls(in_time_order(events), readings)
 
     def report(self) -> list[str]:
-        return [line for reading in self.readings for line in reading.report()]
+        return [line for tally in self.readings for line in tally.report()]
 
 
 def read_log(paths: Sequence[str], settings: ClickSettings) -> Log:
     """Read files, folders and globs. Ties in time keep their order in the files."""
     readings: list[Tally] = []
     for path in files_of(paths):
-        readings.append(reading := _read(path, settings, readings[-1].next_record if readings else 0))
-        if reading.rejected and not any(map(len, reading.batches)) and not reading.ignored:
-            raise NextclickError(f"{path}: no usable row; {next(reading.rejects())}")
+        readings.append(tally := _read(path, settings, readings[-1].next_record if readings else 0))
+        if tally.rejected and not any(map(len, tally.batches)) and not tally.ignored:
+            raise NextclickError(f"{path}: no usable row; {next(tally.rejects())}")
     if not len((log := Log.of(readings)).events):
         raise NextclickError("; ".join([f"{', '.join(paths)}: no clicks", *log.report()[:3]]))
     return log
 
 
 def _read(path: Path, settings: ClickSettings, first_record: int) -> Tally:
-    reading = Tally(str(path), settings, first_record)
-    try:
-        for chunk in read_file(path, reading.mapping):
-            reading.add(chunk)
-    except UnicodeDecodeError:
-        raise NextclickError(f"{path}: {NOT_UTF8}") from None
-    except (EOFError, OSError, zlib.error, pa.ArrowException, RecursionError) as error:
-        if isinstance(error, OSError) and error.errno:  # the system's own, such as a lack of permission
-            raise
-        cause = " ".join(str(error).split())
-        raise NextclickError(f"{path}: the file is damaged or cut short ({cause})") from None
-    except NextclickError as error:
-        raise NextclickError(f"{path}: {error}") from None
-    if Reason.AMBIGUOUS_DATE in reading.rejected:
-        # One 25/02/2024 settles all of a file's 01/02/2024.
-        if len(orders := reading.rules.times.fitting_orders) == 1 and settings.date_order is None:
+    tally = Tally(str(path), settings, first_record)
+    with opened(path) as file:
+        for chunk in read_chunks(file, tally.mapping):
+            tally.add(chunk)
+    if Reason.AMBIGUOUS_DATE in tally.rejected:
+        # One date such as 25/02/2024 shows the order of all the others, so read the file again with it.
+        if len(orders := tally.validator.times.fitting_orders) == 1 and settings.date_order is None:
             return _read(path, settings.model_copy(update={"date_order": orders.pop()}), first_record)
-        place, cause = reading.places[Reason.AMBIGUOUS_DATE][0], reading.causes[Reason.AMBIGUOUS_DATE]
+        place, cause = tally.places[Reason.AMBIGUOUS_DATE][0], tally.causes[Reason.AMBIGUOUS_DATE]
         raise NextclickError(f"{path}: {place}: {cause}")
-    reading.settle_times()
-    times = [batch["timestamp"].to_numpy() for batch in reading.batches if len(batch)]
-    if times and all(own.min() >= _SERIAL_DAYS_MS[0] and own.max() < _SERIAL_DAYS_MS[1] for own in times):
+    tally.handle_missing_times()
+    times = [batch["timestamp"].to_numpy() for batch in tally.batches if len(batch)]
+    if times and all(part.min() >= _SERIAL_DAYS_MS[0] and part.max() < _SERIAL_DAYS_MS[1] for part in times):
         raise NextclickError(
             f"{path}: times such as {times[0][0] / 1000} look like a spreadsheet's day numbers; "
             "format the column as dates and save it again"
         )
-    reading.remarks += ["no rows"] if reading.next_record == first_record else []
-    return reading
+    tally.remarks += ["no rows"] if tally.next_record == first_record else []
+    return tally
 
 
 def in_time_order(events: pa.Table) -> pa.Table:
+    """Sort stably by timestamp, one column at a time to limit memory."""
     times = events["timestamp"].to_numpy()
     if (times[1:] >= times[:-1]).all():
         return events

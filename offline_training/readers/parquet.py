@@ -1,36 +1,42 @@
-"""Parquet files."""
+"""Read Parquet in batches of bounded size: a few bytes of a file can decode to gigabytes of rows."""
 
-from functools import partial
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack
+from gzip import GzipFile
 from io import BufferedReader
+from tempfile import TemporaryFile
+from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from offline_training.readers.chunks import (
-    CHUNK_ROWS,
-    Chunk,
-    Chunks,
-    column_chunk,
-    object_chunk,
-    require_columns,
-)
-from offline_training.readers.parquet_batches import parquet_batches
-from streams.clicks.columns import Column
-from streams.clicks.mapping import FieldMapping
-from streams.clicks.settings import VISITOR_FIELDS
+from streams.clicks.json_records import MAX_RECORD_BYTES
 from streams.errors import NextclickError
 
+_BATCH_BYTES = 64 * MAX_RECORD_BYTES
+_MAX_EXPANSION = 200  # decoded size over stored size, for a column that is larger than a batch
+_VALUE_BYTES = 8
+_SAMPLED_ROWS = 1024
 
-def read_parquet(file: BufferedReader, mapping: FieldMapping) -> Chunks:
-    done = 0
-    for batch in parquet_batches(file, 4 * CHUNK_ROWS):
-        schema = pa.schema([field.with_type(_in_microseconds(field.type)) for field in batch.schema])
-        places = range(done + 1, (done := done + len(batch)) + 1)
-        yield _chunk(pa.Table.from_batches([batch]).cast(schema, safe=False), mapping, places)
+
+def parquet_batches(file: BufferedReader, max_rows: int) -> Iterator[pa.RecordBatch]:
+    with ExitStack() as stack:
+        source: BinaryIO = file
+        if isinstance(file.raw, GzipFile) or not file.seekable():  # Parquet is read from its end
+            shutil.copyfileobj(file, source := stack.enter_context(TemporaryFile()))
+        parquet = pq.ParquetFile(source)
+        columns = [column.path for column in parquet.schema]
+        encoded = pq.ParquetFile(source, metadata=parquet.metadata, read_dictionary=columns)
+        row_bytes = max((_row_bytes(encoded, group) for group in range(parquet.num_row_groups)), default=1)
+        for batch in parquet.iter_batches(min(max_rows, _BATCH_BYTES // row_bytes)):
+            schema = pa.schema([field.with_type(_in_microseconds(field.type)) for field in batch.schema])
+            yield batch.cast(schema, safe=False)
 
 
 def _in_microseconds(kind: pa.DataType) -> pa.DataType:
-    """Python's datetime holds no nanoseconds."""
+    """Return the type with its nanosecond timestamps in microseconds, which Python's datetime can hold."""
     if pa.types.is_timestamp(kind) and kind.unit == "ns":
         return pa.timestamp("us", kind.tz)
     if pa.types.is_struct(kind):
@@ -40,26 +46,38 @@ def _in_microseconds(kind: pa.DataType) -> pa.DataType:
     return kind
 
 
-def _chunk(table: pa.Table, mapping: FieldMapping, places: range) -> Chunk:
-    flat = table
-    while any(map(pa.types.is_struct, flat.schema.types)):
-        flat = flat.flatten()
-    found = mapping.columns(flat.column_names)
-    nested = {at for at, kind in enumerate(flat.schema.types) if pa.types.is_nested(kind)}
-    complete = "item_id" in found and found.keys() & VISITOR_FIELDS
-    if any(map(nested.intersection, found.values())) or (nested and not complete):
-        return object_chunk(table.to_pylist(maps_as_pydicts="lossy"), {}, mapping, places, "row")
-    require_columns(found, flat.column_names, mapping)
-    return column_chunk(found, flat.column_names, partial(_cells, flat), {}, places, "row")
-
-
-def _cells(table: pa.Table, field: str, at: int) -> Column:
-    cells = table.column(at).chunk(0)
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    if cells.type == pa.float32() and field != "value" and (pc.max(pc.abs(cells)).as_py() or 0) > 2**24:
-        name = table.column_names[at]
+def _row_bytes(encoded: pq.ParquetFile, number: int) -> int:
+    """Return an upper bound on the mean size of a row group's decoded rows, or refuse the group."""
+    group, sizes = encoded.metadata.row_group(number), {}
+    for at in range(group.num_columns):
+        name = (column := group.column(at)).path_in_schema
+        size = column.total_uncompressed_size + _VALUE_BYTES * (column.num_values - group.num_rows)
+        if size > max(_BATCH_BYTES, _MAX_EXPANSION * column.total_compressed_size):
+            raise NextclickError(
+                f"column {name} expands from {column.total_compressed_size:,} to {size:,} bytes, "
+                f"over the limit of {_MAX_EXPANSION} times; leave it out, or write smaller row groups"
+            )
+        longest = max(encoded.schema.column(at).length, _VALUE_BYTES)
+        if column.physical_type == "BYTE_ARRAY" and any("DICTIONARY" in used for used in column.encodings):
+            # The first batch with a value that is not null carries the whole dictionary.
+            batches = encoded.iter_batches(_SAMPLED_ROWS, [number], [name], use_threads=False)
+            longest += next(filter(None, (_longest_entry(batch.columns) for batch in batches)), 0)
+        sizes[name] = column.total_uncompressed_size + column.num_values * longest
+    if (row_bytes := sum(sizes.values()) // max(group.num_rows, 1) + 1) > MAX_RECORD_BYTES:
         raise NextclickError(
-            f"column {name} holds 32-bit floats, which have lost digits; save it as integers"
+            f"column {max(sizes, key=sizes.__getitem__)} makes rows of up to {row_bytes:,} bytes, over the "
+            f"limit of {MAX_RECORD_BYTES:,}; leave it out"
         )
-    return cells
+    return int(row_bytes)
+
+
+def _longest_entry(arrays: list[pa.Array]) -> int:
+    """Return the length of the longest entry in the arrays' dictionaries, at any depth."""
+    longest = 0
+    for array in arrays:
+        if pa.types.is_dictionary(array.type):
+            longest = max(longest, pc.max(pc.binary_length(array.dictionary)).as_py() or 0)
+        elif pa.types.is_nested(array.type):
+            children = array.flatten() if pa.types.is_struct(array.type) else [array.values]
+            longest = max(longest, _longest_entry(children))
+    return longest

@@ -1,94 +1,165 @@
-"""CSV and its kin."""
+"""Read delimited text (CSV, TSV and the like), for logs and catalogues alike.
+
+This module finds the separator and the header, and splits the rows. The caller says what the columns mean.
+"""
 
 import csv
-from collections.abc import Iterator
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from io import BufferedReader
 from itertools import chain
-from operator import itemgetter
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from typing import Any, NamedTuple
 
 from offline_training.readers.bounded import LONG_ROW, TOO_LONG, TableLines
-from offline_training.readers.chunks import CHUNK_ROWS, MAIN_FIELDS, Chunks, column_chunk
-from offline_training.readers.layout import HEAD_LINES, Row, TableLayout, find_layout, table_reader
-from streams.clicks.columns import Column
-from streams.clicks.mapping import FieldMapping
-from streams.clicks.rejects import Fault, Faults, Reason, shown
+from streams.clicks.rejects import Fault, Faults, Reason
 from streams.errors import NextclickError
 
-_CHUNK_BYTES, _CHUNK_CELLS = 1 << 24, 1 << 21
-_NULLS = pa.array(["NULL", "null", "\\N", "NaN", "nan", "None", "NA", "N/A", "n/a", "#N/A"])
+SEPARATORS = (",", "\t", ";", "|", "::")
+
+_MAX_COLUMNS = 16_384  # a spreadsheet's limit too
+_SAMPLE_LINES = 500
+_MAX_TITLE_ROWS = 50
+_BATCH_ROWS, _BATCH_CELLS, _BATCH_BYTES = 1 << 16, 1 << 21, 1 << 24
+
+Row = list[str]
 
 
-def read_table(file: BufferedReader, mapping: FieldMapping) -> Chunks:
-    text = TableLines(file)
-    head = text.head(HEAD_LINES)
-    if not "".join(head).strip() and not text.head(1):
-        return
-    layout = find_layout(head, mapping)
-    for rows, lines, faults in _parse(head, text, layout):
-        chunk = column_chunk(
-            layout.columns, layout.names, partial(_cells, rows, faults), faults, lines, "line"
+class Layout(NamedTuple):
+    """How a table is written."""
+
+    separator: str
+    skipped_lines: int  # before the first row of data, the header included
+    width: int
+    header: Row | None
+
+
+class RowBatch(NamedTuple):
+    rows: list[Row]  # as wide as the table; one with a fault is blank
+    lines: list[int]  # the line that each row starts on
+    faults: Faults
+
+
+class TextTable:
+    """An open file of delimited text. Find its layout, then read its rows once.
+
+    With `strict_quotes`, text after a closing quote, as in `"Dusk" lamp`, makes a bad row.
+    """
+
+    def __init__(self, file: BufferedReader, separators: Sequence[str], strict_quotes: bool) -> None:
+        self._strict_quotes = strict_quotes
+        self._text = TableLines(file)
+        self._head = self._text.head(_SAMPLE_LINES)
+        self._at_end = False
+        self.is_empty = not "".join(self._head).strip() and not self._text.head(1)
+        self.samples = {separator: list(self._sample(separator)) for separator in separators}
+        """The first rows as each separator splits them, each with the line that it ends on."""
+        self.first_multiline_row: tuple[int, int] | None = None
+        """The first and last line of the first row read whose quoted cell holds a line break."""
+
+    def find_header(self, score: Callable[[Row], tuple[int, ...] | None]) -> Layout | None:
+        """Return the layout whose header scores highest, if any. `score` gives None for what is no header.
+
+        Titles have spaces too, so a space is the last choice, and needs a header as wide as the rows.
+        """
+        headers = [
+            (separator != " ", points, -line, separator, row)
+            for separator, rows in self.samples.items()
+            for line, row in rows[:_MAX_TITLE_ROWS]
+            if (points := score(row)) and (separator != " " or len(row) == self._regularity(" ")[1])
+        ]
+        if not headers:
+            return None
+        *_, minus_line, separator, header = max(headers)
+        return Layout(separator, -minus_line, len(header), header)
+
+    def guess_layout(self) -> tuple[Layout, list[Row]]:
+        """Choose the separator that gives the most regular rows. Return the layout and a sample of rows."""
+        separator = max(
+            self.samples, key=lambda s: (self._regularity(s)[0] > 0.5, s != " ", self._regularity(s))
         )
-        yield chunk._replace(remarks=layout.remarks)
+        share, width = self._regularity(separator)
+        sample = [
+            (n, row) for n, row in self.samples[separator] if len(row) == width and sum(map(bool, row)) > 1
+        ]
+        if not share or not sample:
+            raise NextclickError(
+                f"no table: no rows of 2 to {_MAX_COLUMNS:,} columns parted by comma, tab, semicolon, | or ::"
+            )
+        line, rows = sample[0][0], [row for _, row in sample]
+        if _is_header(rows[0], rows[1:]):
+            return Layout(separator, line, width, rows[0]), rows[1:]
+        return Layout(separator, line - 1, width, None), rows
+
+    def batches(self, layout: Layout, min_cells: int) -> Iterator[RowBatch]:
+        """Yield the rows in batches of bounded size, leaving out blank rows and repeats of the header.
+
+        A row is padded to the table's width if it has at least `min_cells` cells, and is a fault otherwise.
+        """
+        (separator, skipped, width, header), text = layout, self._text
+        reader = self._reader(chain(self._head[skipped:], text, self._note_end()), separator)
+        max_rows, end_byte = min(_BATCH_ROWS, _BATCH_CELLS // width), _BATCH_BYTES
+        first_name = header[0] if header else None
+        rows, lines, faults = batch = RowBatch([], [], {})
+        while True:
+            line, fault = skipped + reader.line_num + 1, None
+            text.row_start = text.bytes_read
+            try:
+                row = next(reader, None)
+            except csv.Error as error:
+                row, fault = ["?"], Fault(Reason.BAD_ROW, str(error))
+            if (last_line := skipped + reader.line_num) > line:
+                if fault or self._at_end:
+                    raise NextclickError(f"line {line} opens a quote that takes in later rows; close it")
+                self.first_multiline_row = self.first_multiline_row or (line, last_line)
+            if row is None or len(rows) == max_rows or text.bytes_read > end_byte:
+                if rows:
+                    yield batch
+                if row is None:
+                    return
+                rows, lines, faults = batch = RowBatch([], [], {})
+                end_byte = text.bytes_read + _BATCH_BYTES
+            first_cell = row[0].strip() if row else ""
+            if not (first_cell or "".join(row).strip()):
+                continue
+            if first_cell == first_name and [cell.strip() for cell in row] == header:
+                continue
+            if len(row) != width:
+                if row == LONG_ROW:
+                    fault = TOO_LONG
+                elif not fault and (len(row) < min_cells or any(row[width:])):
+                    fault = Fault(Reason.BAD_ROW, f"the row has {len(row)} columns, and the table {width}")
+                row = row[:width] + [""] * (width - len(row))
+            if fault:
+                faults[len(rows)], row = fault, [""] * width
+            rows.append(row)
+            lines.append(line)
+
+    def _note_end(self) -> Iterator[str]:
+        """Note that the reader asked past the last line. A row that it then returns has an open quote."""
+        self._at_end = True
+        yield from ()
+
+    def _reader(self, lines: Iterable[str], separator: str) -> Any:
+        if len(separator) > 1:  # `csv` takes only one character
+            lines, separator = (line.replace("::", "\x1f") for line in lines), "\x1f"
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=self._strict_quotes)
+
+    def _sample(self, separator: str) -> Iterator[tuple[int, Row]]:
+        reader = self._reader(self._head, separator)
+        while reader.line_num < len(self._head):
+            with suppress(csv.Error):
+                if len(cells := next(reader)) <= _MAX_COLUMNS and any(row := [c.strip() for c in cells]):
+                    yield reader.line_num, row
+
+    def _regularity(self, separator: str) -> tuple[float, int]:
+        """Return the share of sampled rows with the commonest width (0 for one column), and that width."""
+        rows = self.samples[separator]
+        ((width, count),) = Counter(len(row) for _, row in rows).most_common(1) or [(0, 0)]
+        return (round(count / len(rows), 1) if width > 1 else 0), width
 
 
-def _parse(
-    head: list[str], text: TableLines, layout: TableLayout
-) -> Iterator[tuple[list[Row], list[int], Faults]]:
-    """Yield rows with their line numbers. One that cannot be used is blank, and has a fault."""
-    reader, width = table_reader(chain(head[layout.first_line :], text), layout.separator), len(layout.names)
-    most_rows, chunk_end = min(CHUNK_ROWS, _CHUNK_CELLS // width), _CHUNK_BYTES
-    # Some programs leave out a row's last cells if they are empty.
-    needed = max((found[0] + 1 for field, found in layout.columns.items() if field in MAIN_FIELDS), default=1)
-    ran_on = False
-    rows: list[Row] = []
-    lines: list[int] = []
-    faults: Faults = {}
-    while True:
-        line, fault = layout.first_line + reader.line_num + 1, None
-        text.row_start = text.bytes_read
-        try:
-            if (row := next(reader, None)) is None or len(rows) == most_rows or text.bytes_read > chunk_end:
-                yield from [(rows, lines, faults)] if rows else []
-                rows, lines, faults, chunk_end = [], [], {}, text.bytes_read + _CHUNK_BYTES
-            if row is None:
-                return
-        except csv.Error as error:
-            if layout.first_line + reader.line_num > line:
-                raise NextclickError(
-                    f"line {line} opens a quote that takes in later rows; close it"
-                ) from None
-            row, fault = ["?"], Fault(Reason.BAD_ROW, str(error))
-        if (not (row and row[0].strip()) and not "".join(row).strip()) or row == layout.header:
-            continue
-        if len(row) != width:
-            if row == LONG_ROW:
-                fault = TOO_LONG
-            elif not fault and (len(row) < needed or any(row[width:])):
-                fault = Fault(Reason.BAD_ROW, f"the row has {len(row)} columns, and the table {width}")
-            row = row[:width] + [""] * (width - len(row))
-        if not ran_on and (last := layout.first_line + reader.line_num) > line:
-            ran_on = True
-            layout.remarks.append(f"lines {line} to {last} are one row, since a quoted cell spans them")
-        if fault:
-            faults[len(rows)], row = fault, [""] * width
-        rows.append(row)
-        lines.append(line)
-
-
-def _cells(rows: list[Row], faults: Faults, field: str, at: int) -> Column:
-    texts = list(map(itemgetter(at), rows))
-    cells = pc.utf8_trim_whitespace(pa.array(texts, pa.string()))
-    if field != "query":
-        cells = pc.if_else(pc.is_in(cells, _NULLS), "", cells)
-    if field.endswith("_id") and pc.any(pc.match_substring(cells, ".")).as_py():
-        # A program that took the ids for numbers writes 123 as 123.0, and a spreadsheet rounds long ones.
-        cells = pc.replace_substring_regex(cells, r"^(0|[1-9]\d*)\.0$", r"\1")
-        for row in np.flatnonzero(pc.match_substring_regex(cells, r"^\d\.\d+[eE]\+\d+$")).tolist():
-            cause = f"{field} is {shown(texts[row])}, a number that has lost its last digits; save it as text"
-            faults.setdefault(row, Fault(Reason.BAD_ID, cause))
-    return cells
+def _is_header(row: Row, body: Sequence[Row]) -> bool:
+    """Take `row` for a header if it holds no numbers, and some column below it holds only numbers."""
+    numeric = [all(cell[:1].isdigit() for cell in column) for column in zip(*body, strict=True)]
+    return any(numeric) and not any(cell[:1].isdigit() for cell in row)

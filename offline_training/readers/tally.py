@@ -1,4 +1,4 @@
-"""What became of the records of one file or topic."""
+"""Validate the records of one file or topic, keep the clicks, and count the rest for a report."""
 
 import time
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from offline_training.readers.chunks import Chunk
 from streams.clicks.mapping import FieldMapping, plain_name
 from streams.clicks.rejects import Reason
 from streams.clicks.settings import ClickSettings
-from streams.clicks.validation import ClickRules
+from streams.clicks.validation import ClickValidator
 from streams.events import EventBatch, Kind
 
 _SHOWN_PLACES = 5
@@ -21,21 +21,21 @@ _NO_TIME = -1
 class Tally:
     def __init__(self, name: str, settings: ClickSettings, first_record: int = 0) -> None:
         self.name = name
-        self.mapping, self.rules = FieldMapping(settings), ClickRules(settings)
+        self.mapping, self.validator = FieldMapping(settings), ClickValidator(settings)
         self.next_record = first_record
         self.batches: list[EventBatch] = []  # the clicks
         self.fields: dict[str, set[str]] = defaultdict(set)
         self.remarks: list[str] = []
         self.ignored = self.retimed = 0
         self.rejected: Counter[str] = Counter()
-        self.causes: dict[str, str] = {}  # of each reason's first reject
-        self.places: dict[str, list[str]] = defaultdict(list)  # of each reason's first few
+        self.causes: dict[str, str] = {}  # by reason: the cause of the first reject
+        self.places: dict[str, list[str]] = defaultdict(list)  # by reason: where the first few are
 
     def add(self, chunk: Chunk, default_ms: Sequence[int] | None = None) -> None:
-        """Take in a chunk. `default_ms` gives each record's time, should it name none."""
+        """Validate a chunk and keep its clicks. `default_ms` is each record's time if it has no timestamp."""
         records = chunk.rows.record
         defaults = np.full(len(records), _NO_TIME) if default_ms is None else np.array(default_ms)[records]
-        batch = self.rules.apply(chunk.rows, defaults, time.time_ns() // 1_000_000)
+        batch = self.validator.apply(chunk.rows, defaults, time.time_ns() // 1_000_000)
         kinds = batch["kind"].to_numpy()
         self.ignored += int((kinds == Kind.IGNORED).sum())
         self.retimed += int((kinds == Kind.RETIMED_CLICK).sum())
@@ -53,8 +53,8 @@ class Tally:
         self.batches.append(batch if clicks.all() else batch.filter(clicks))
         self.next_record += len(chunk.places)
         self.remarks += [remark for remark in chunk.remarks if remark not in self.remarks]
-        for field, places_found in chunk.fields.items():
-            self.fields[field] |= places_found
+        for field, names in chunk.fields.items():
+            self.fields[field] |= names
 
     def _reject(self, reason: str, cause: str, place: str) -> None:
         self.rejected[reason] += 1
@@ -62,8 +62,8 @@ class Tally:
         if len(self.places[reason]) < _SHOWN_PLACES and place not in self.places[reason]:
             self.places[reason].append(place)
 
-    def settle_times(self) -> None:
-        """Clicks with no time are rejects among others that have one. If none has, they keep their order."""
+    def handle_missing_times(self) -> None:
+        """Reject the clicks with no time. If no click has one, give them all time 0, in file order."""
         timed = [batch["timestamp"].to_numpy() != _NO_TIME for batch in self.batches]
         if not (untimed := sum(int((~mask).sum()) for mask in timed)):
             return
@@ -80,15 +80,16 @@ class Tally:
             ]
 
     def rejects(self) -> Iterator[str]:
+        """Yield a line of the report for each reason, the commonest first."""
         for reason, count in self.rejected.most_common():
             places = ", ".join(self.places[reason]) + (", …" if count > _SHOWN_PLACES else "")
             yield f"{count:,} rejected as {reason} ({places}): {self.causes[reason]}"
 
     def _unused_names(self) -> Iterator[str]:
-        """A usual name stands in for a misspelt one, which would otherwise go unnoticed."""
+        """Report --field names that were not found. A built-in name would hide the misspelling."""
         for field, place in self.mapping.given.items():
             found = map(plain_name, self.fields.get(field, ()))
-            # Inside a list, only the end of a path is found.
+            # A key inside a list is recorded without the path to the list.
             if place and field not in self.mapping.numbers and not plain_name(place).endswith((*found,)):
                 yield f"found no {place}; check --field {field}"
 

@@ -1,6 +1,6 @@
-"""Columns of whatever people send, as columns of ids, queries and values.
+"""Convert columns of any type to ids, queries and values.
 
-Each rule is written for one cell. Whole columns are converted in Arrow, and only odd cells go to the rule.
+Arrow and NumPy convert whole columns. Only the cells that they cannot handle go through Python one by one.
 """
 
 import math
@@ -19,16 +19,17 @@ import pyarrow.compute as pc
 from streams.clicks.rejects import Fault, Faults, Reason, shown
 from streams.events import MAX_ID_BYTES, MAX_QUERY_BYTES
 
-Column: TypeAlias = list[Any] | pa.Array  # a list holds JSON's types; an array is a file's column
+Column: TypeAlias = list[Any] | pa.Array  # a list of parsed JSON values, or a column of a file
 
 STRING = pa.string()
 _NO_TEXT = pa.scalar("", STRING)
+# The bytes that a whitespace character can start with, in UTF-8.
 _MAY_START_BLANK = np.array([byte <= 0x20 or byte in b"\xc2\xe1\xe2\xe3" for byte in range(256)])
 _LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 
 def id_text(value: object) -> str | ValueError:
-    """Spell a cell as text: the numbers 7 and 7.0 are "7", and null is empty."""
+    """Return a cell as text, or the error that says why not. 7 and 7.0 give "7", and null gives ""."""
     if isinstance(value, str):
         return value
     if type(value) is int or isinstance(value, UUID):
@@ -68,7 +69,7 @@ def _as_list(column: Column) -> list[Any]:
 
 
 def as_text(column: Column, field: str, reason: Reason, faults: Faults) -> pa.Array:
-    """Return strings without nulls. A cell that has no spelling is left empty, and is a fault."""
+    """Return strings without nulls. A cell that cannot be text is left empty, and added to `faults`."""
     if (whole := _whole_as_text(column)) is not None:
         return whole.fill_null(_NO_TEXT) if whole.null_count else whole
     texts = [cell if type(cell) is str else id_text(cell) for cell in _as_list(column)]
@@ -79,6 +80,7 @@ def as_text(column: Column, field: str, reason: Reason, faults: Faults) -> pa.Ar
 
 
 def _whole_as_text(column: Column) -> pa.Array | None:
+    """Convert the whole column in Arrow, or return None if it needs converting cell by cell."""
     with suppress(pa.ArrowException, OverflowError):
         if isinstance(column, list):
             if type(column[0]) is not int:
@@ -98,7 +100,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def string_buffers(texts: pa.Array) -> tuple[np.ndarray, bytes]:
-    """Return the bounds of each string, and the bytes that they point into."""
+    """Return the strings' offsets, starting at 0, and the bytes that they point into."""
     _, offsets, data = texts.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
     first, end = int(bounds[0]), int(bounds[-1])
@@ -114,35 +116,35 @@ def replaced(texts: pa.Array, changes: dict[int, str]) -> pa.Array:
     return pc.replace_with_mask(texts, mask, pa.array([changes[row] for row in sorted(changes)], STRING))
 
 
-def _odd_cells(texts: pa.Array, limit: int) -> tuple[dict[int, str], np.ndarray]:
-    """Return the cells that may be blank, are too long or hold a NUL; and the sizes of all."""
+def _suspect_cells(texts: pa.Array, limit: int) -> tuple[dict[int, str], np.ndarray]:
+    """Return, by row, the cells that may be blank, are too long or hold a NUL; and every cell's size."""
     bounds, data = string_buffers(texts)
     sizes = bounds[1:] - bounds[:-1]
     if not data:
         return {}, sizes
     raw = np.frombuffer(data, np.uint8)
-    odd = _MAY_START_BLANK.take(raw.take(bounds[:-1], mode="clip"))
+    suspect = _MAY_START_BLANK.take(raw.take(bounds[:-1], mode="clip"))
     if len(data) > limit:
-        odd |= sizes > limit
+        suspect |= sizes > limit
     if b"\0" in data:
-        odd[np.searchsorted(bounds, np.flatnonzero(raw == 0), "right") - 1] = True
-    rows = odd.nonzero()[0]
+        suspect[np.searchsorted(bounds, np.flatnonzero(raw == 0), "right") - 1] = True
+    rows = suspect.nonzero()[0]
     return dict(zip(rows.tolist(), texts.take(rows).to_pylist(), strict=True)) if len(rows) else {}, sizes
 
 
 def text_problem(text: str, limit: int) -> str | None:
-    """Say what keeps `text` from being an id or a type."""
+    """Return why `text` cannot be an id or an event type, or None if it can."""
     if len(text.encode()) > limit:
         return f"{shown(text)} is longer than {limit:,} bytes"
     return f"{shown(text)} holds a NUL character" if "\0" in text else None
 
 
 def ids(column: Column, field: str, faults: Faults, limit: int = MAX_ID_BYTES) -> tuple[pa.Array, np.ndarray]:
-    """Return the ids exactly as given, and their sizes. Blank and unusable ones are empty."""
+    """Return the ids exactly as given, and their sizes in bytes. Blank and invalid ones become empty."""
     texts = as_text(column, field, Reason.BAD_ID, faults)
-    odd, sizes = _odd_cells(texts, limit)
+    suspect, sizes = _suspect_cells(texts, limit)
     cleared = {}
-    for row, text in odd.items():
+    for row, text in suspect.items():
         if text.isspace():
             cleared[row] = ""
         elif cause := text_problem(text, limit):
@@ -156,12 +158,12 @@ def ids(column: Column, field: str, faults: Faults, limit: int = MAX_ID_BYTES) -
 def queries(column: Column) -> tuple[pa.Array, np.ndarray]:
     """Return the queries, cut to their limit, and which rows have one. Only text or a number is a query."""
     texts = as_text(column, "query", Reason.BAD_VALUE, {})
-    odd, sizes = _odd_cells(texts, MAX_QUERY_BYTES)
-    for row, text in odd.items():
+    suspect, sizes = _suspect_cells(texts, MAX_QUERY_BYTES)
+    for row, text in suspect.items():
         cut = text.replace("\0", " ").encode()[:MAX_QUERY_BYTES].decode(errors="ignore")
-        odd[row] = "" if cut.isspace() else cut
-        sizes[row] = len(odd[row])
-    return replaced(texts, odd), sizes > 0
+        suspect[row] = "" if cut.isspace() else cut
+        sizes[row] = len(suspect[row])
+    return replaced(texts, suspect), sizes > 0
 
 
 def values(column: Column, faults: Faults) -> np.ndarray:

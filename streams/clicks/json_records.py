@@ -1,4 +1,4 @@
-"""Bytes to JSON objects, within limits."""
+"""Parse records as JSON objects, with limits on their size and depth."""
 
 import re
 from collections.abc import Sequence
@@ -18,13 +18,16 @@ Object: TypeAlias = dict[str, Any]
 # A float would round an id such as 9007199254740993.0.
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_STEPS = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
+_DEPTH_CHANGES = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 _EMPTY = Fault(Reason.EMPTY, "the record has no value")
 _TOO_DEEP = Fault(Reason.TOO_DEEP, f"the record is nested more than {MAX_DEPTH} levels deep")
 
 
 def parse(values: Sequence[bytes | None], faults: Faults) -> list[Object]:
-    """Return one object for each value: an empty one, and a fault, where there is none to read."""
+    """Return one object for each value. A bad value gives an empty object, and is added to `faults`.
+
+    A JSON array is returned as {"events": array}.
+    """
     if not all(values) or max(map(len, values), default=0) > 2 * MAX_DEPTH:  # type: ignore[arg-type]
         values = _within_limits(values, faults)
     objects: list[Any] = []
@@ -67,7 +70,7 @@ def _beyond_limits(value: bytes | None) -> Fault | None:
         return Fault(Reason.TOO_LARGE, cause)
     if value.count(b"{") + value.count(b"[") <= MAX_DEPTH:
         return None
-    depths = _STEPS[np.frombuffer(_STRING.sub(b"", value), np.uint8)].cumsum()
+    depths = _DEPTH_CHANGES[np.frombuffer(_STRING.sub(b"", value), np.uint8)].cumsum()
     return _TOO_DEEP if depths.max(initial=0) > MAX_DEPTH else None
 
 

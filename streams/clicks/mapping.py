@@ -1,7 +1,7 @@
-"""Which key or column holds which field of a click.
+"""Find the key or column that holds each field of a click.
 
-Names are compared without case and punctuation, and a path is its steps run together. So `userId`,
-`User ID` and `{"user": {"id": …}}` are one name, and a column `properties.sku` is the nested key.
+Names are compared without case and punctuation, and the keys of a path are concatenated. So `userId`,
+`User ID` and `{"user": {"id": …}}` all match, and a column `properties.sku` matches the nested key.
 """
 
 import re
@@ -11,13 +11,14 @@ from typing import TypeAlias
 
 from streams.clicks.settings import VISITOR_FIELDS, ClickSettings
 
-Path: TypeAlias = tuple[str, ...]
+KeyPath: TypeAlias = tuple[str, ...]
 
-# The user of a record that has no key for a visitor, and the anonymous id of one whose keys are empty.
+# A fallback field. It becomes `user_id` in a record with no visitor key, and `anonymous_id` in a record
+# whose visitor keys are empty.
 SESSION = "session_id"
 
-# Best first.
-_USUAL = {
+# The built-in names of each field, best first.
+_BUILT_IN = {
     "user_id": "user_id visitor_id customer_id member_id shopper_id distinct_id uid user visitor customer",
     "anonymous_id": "anonymous_id anon_id user_pseudo_id device_id",
     SESSION: "client_id cookie_id session_id session user_session visit_id",
@@ -34,32 +35,33 @@ _USUAL = {
     "items": "items products item_ids product_ids line_items skus",
 }
 _ENVELOPES = ("properties", "event_properties", "data", "payload", "event", "ecommerce")
-_LONGEST_NAME = 256
+_MAX_NAME_CHARS = 256
 
 
 @lru_cache(maxsize=4096)
-def _squeezed(name: str) -> str:
+def _without_punctuation(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold()) or name
 
 
 def plain_name(name: str) -> str:
-    return _squeezed(name[:_LONGEST_NAME])
+    """Return the name as it is compared: in lower case, with only its letters and digits."""
+    return _without_punctuation(name[:_MAX_NAME_CHARS])
 
 
-def _plain_path(path: Path) -> str:
+def _plain_path(path: KeyPath) -> str:
     return "".join(map(plain_name, path))
 
 
-class Vocabulary:
-    """The names to look for at one level of a record: the user's own, then the usual ones."""
+class FieldNames:
+    """The names to look for at one level of a record: those from --field, then the built-in ones."""
 
-    def __init__(self, own: Mapping[str, list[str]], usual: Mapping[str, list[str]]) -> None:
+    def __init__(self, custom: Mapping[str, list[str]], built_in: Mapping[str, list[str]]) -> None:
         self._meanings: dict[str, dict[str, tuple[int, str]]] = {}  # name -> field -> rank, spelling
         self.parents: set[str] = set()  # names of objects that may hold a field
-        taken = {plain_name(name) for names in own.values() for name in names}
-        for field in {*own, *usual}:
-            free = [name for name in usual.get(field, []) if plain_name(name) not in taken]
-            for rank, name in enumerate(own.get(field, []) + free):
+        taken = {plain_name(name) for names in custom.values() for name in names}
+        for field in {*custom, *built_in}:
+            free = [name for name in built_in.get(field, []) if plain_name(name) not in taken]
+            for rank, name in enumerate(custom.get(field, []) + free):
                 self._meanings.setdefault(plain_name(name), {}).setdefault(field, (rank, name))
                 self.parents.update(plain_name(name[: step.start()]) for step in re.finditer("[._]", name))
 
@@ -67,48 +69,50 @@ class Vocabulary:
         """Return the fields that a plain name may hold."""
         return self._meanings.get(name, ())
 
-    def is_parent(self, path: Path) -> bool:
+    def is_parent(self, path: KeyPath) -> bool:
+        """Return whether an object at this path may hold a field."""
         return _plain_path(path) in self.parents
 
-    def choose(self, paths: Iterable[Path]) -> dict[str, list[Path]]:
+    def choose(self, paths: Iterable[KeyPath]) -> dict[str, list[KeyPath]]:
         """Return each field's paths, best first. The order of two paths never depends on the others."""
         ranked = sorted(
             (rank, ".".join(path) != spelling, path, field)
             for path in paths
             for field, (rank, spelling) in self._meanings.get(_plain_path(path), {}).items()
         )
-        chosen: dict[str, list[Path]] = {}
+        chosen: dict[str, list[KeyPath]] = {}
         for *_, path, field in ranked:
             chosen.setdefault(field, []).append(path)
         return chosen
 
 
 class FieldMapping:
-    """The vocabularies of a record, of an entry in its list of events, and of one in its list of items."""
+    """The field names at three levels: a record, an entry of its `events`, and an entry of its `items`."""
 
     def __init__(self, settings: ClickSettings) -> None:
-        self.given = {field: re.sub(r"\[\*?]", "", place) for field, place in settings.field.items()}
-        usual = {field: _usual_names(field) for field in _USUAL if self.given.get(field) != ""}
+        self.given = {field: re.sub(r"\[\*?]", "", path) for field, path in settings.field.items()}
+        built_in = {field: _built_in_names(field) for field in _BUILT_IN if self.given.get(field) != ""}
         if self.given.get("anonymous_id") == "":  # no anonymous visitors are wanted
-            del usual[SESSION]
-        own = {field: [place] for field, place in self.given.items() if place}
+            del built_in[SESSION]
+        custom = {field: [path] for field, path in self.given.items() if path}
 
-        # A path such as products.id may lead through a list: of events if other fields share it.
+        # A path such as products.id may lead through a list. It is a list of events if another field's path
+        # leads through it too, and a list of items otherwise.
         above_item = _parents(self.given.get("item_id", ""))
-        others = [place for field, place in self.given.items() if field != "item_id"]
-        shared = [name for name in above_item if any(name in _parents(place) for place in others)]
+        others = [path for field, path in self.given.items() if field != "item_id"]
+        shared = [name for name in above_item if any(name in _parents(path) for path in others)]
         lists = {"events": shared, "items": [name for name in above_item if name not in shared]}
-        known = {plain_name(name) for name in own.get("events", []) + usual.get("events", [])}
+        known = {plain_name(name) for name in custom.get("events", []) + built_in.get("events", [])}
         for field, names in lists.items():
-            own.setdefault(field, []).extend(name for name in names if plain_name(name) not in known)
-        self.record = Vocabulary(own, usual)
+            custom.setdefault(field, []).extend(name for name in names if plain_name(name) not in known)
+        self.record = FieldNames(custom, built_in)
 
-        in_event = _inside(own["events"] + usual.get("events", []), own)
-        self.event = Vocabulary(in_event, usual)
-        in_item = _inside(in_event["items"] + usual.get("items", []), in_event)
-        self.item = Vocabulary(
+        in_event = _inside(custom["events"] + built_in.get("events", []), custom)
+        self.event = FieldNames(in_event, built_in)
+        in_item = _inside(in_event["items"] + built_in.get("items", []), in_event)
+        self.item = FieldNames(
             {field: in_item.get(field, []) for field in ("item_id", "value")},
-            {"item_id": [*usual.get("item_id", []), "id"], "value": usual.get("value", [])},
+            {"item_id": [*built_in.get("item_id", []), "id"], "value": built_in.get("value", [])},
         )
 
     def columns(self, names: list[str]) -> dict[str, list[int]]:
@@ -125,30 +129,30 @@ class FieldMapping:
     @property
     def numbers(self) -> dict[str, int]:
         """The fields that are given as column numbers, which count from 1."""
-        return {field: int(place) for field, place in self.given.items() if re.fullmatch("[0-9]{1,9}", place)}
+        return {field: int(path) for field, path in self.given.items() if re.fullmatch("[0-9]{1,9}", path)}
 
 
-def _usual_names(field: str) -> list[str]:
-    names = _USUAL[field].split()
-    # Inside an envelope, `value` is whatever the tracker's user chose to put there.
+def _built_in_names(field: str) -> list[str]:
+    names = _BUILT_IN[field].split()
+    # Inside an envelope, a key `value` can mean anything, so only `rating` is read there.
     nested = ["rating"] if field == "value" else names
     return names + [f"{envelope}.{name}" for envelope in _ENVELOPES for name in nested]
 
 
-def _parents(place: str) -> list[str]:
-    return [place[: dot.start()] for dot in re.finditer(r"\.", place)]
+def _parents(path: str) -> list[str]:
+    return [path[: dot.start()] for dot in re.finditer(r"\.", path)]
 
 
-def _inside(lists: list[str], own: Mapping[str, list[str]]) -> dict[str, list[str]]:
-    """Add to each of the user's paths what is left of it inside one of these lists."""
+def _inside(lists: list[str], custom: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """Return the custom paths, preceded by their forms relative to an entry of one of these lists."""
     plain = set(map(plain_name, lists))
     return {
         field: [
-            place[len(parent) + 1 :]
-            for place in places
-            for parent in _parents(place)
+            path[len(parent) + 1 :]
+            for path in paths
+            for parent in _parents(path)
             if plain_name(parent) in plain
         ]
-        + places
-        for field, places in own.items()
+        + paths
+        for field, paths in custom.items()
     }

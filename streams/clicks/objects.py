@@ -1,7 +1,7 @@
-"""Objects to columns of fields: one row for each event that they hold.
+"""Extract columns of fields from JSON objects, with one row for each event that they hold.
 
-Of the names for a field, the best one that holds something counts. The work is done
-a key at a time over the whole batch, since a Python loop over records would cost more than all the rest.
+Where several keys name a field, the best one that is not empty is used. Each key is read across the whole
+batch at once, since a Python loop over the records would cost more than all the rest of decoding.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ import numpy as np
 
 from streams.clicks.columns import first_filled, id_text
 from streams.clicks.json_records import Object, not_an_object
-from streams.clicks.mapping import SESSION, FieldMapping, Path, Vocabulary, plain_name
+from streams.clicks.mapping import SESSION, FieldMapping, FieldNames, KeyPath, plain_name
 from streams.clicks.rejects import Fault, Faults, Reason
 from streams.clicks.settings import LIST_FIELDS, VISITOR_FIELDS
 from streams.clicks.validation import Rows
@@ -23,20 +23,25 @@ MAX_COPIED_TEXT = 200_000  # characters
 
 Columns: TypeAlias = dict[str, list[Any]]
 
-_NOTHING: Object = {}
+_EMPTY_OBJECT: Object = {}
 _MAX_PATHS = 128
 _TOO_MANY = Fault(Reason.TOO_MANY_EVENTS, f"the record holds more than {MAX_EVENTS_PER_RECORD:,} events")
-_TOO_WORDY = Fault(Reason.TOO_LARGE, f"the record's events repeat over {MAX_COPIED_TEXT:,} characters of it")
+_TOO_MUCH_COPIED = Fault(
+    Reason.TOO_LARGE, f"the record's events repeat over {MAX_COPIED_TEXT:,} characters of it"
+)
 
 
 def rows_of(
-    objects: list[Object], mapping: FieldMapping, faults: Faults, used: dict[str, set[Path]] | None = None
+    objects: list[Object], mapping: FieldMapping, faults: Faults, used: dict[str, set[KeyPath]] | None = None
 ) -> Rows:
-    """Find the events of `objects`, whose `faults` are known. `used` collects the keys that were read."""
-    events = _Events(_pick(objects, mapping.record, {}, used), np.arange(len(objects)), faults, used)
-    for field, vocabulary in (("events", mapping.event), ("items", mapping.item)):
+    """Return a row for each event in `objects`.
+
+    `faults` holds the objects that could not be parsed. `used` collects the keys that were read, by field.
+    """
+    events = _Events(_extract(objects, mapping.record, {}, used), np.arange(len(objects)), faults, used)
+    for field, names in (("events", mapping.event), ("items", mapping.item)):
         if lists := _take_lists(events.columns, field, mapped=field in mapping.given):
-            events.spread(lists, vocabulary, of_items=field == "items")
+            events.expand(lists, names, of_items=field == "items")
     index = np.zeros(len(events.record), np.int32)
     if len(index) > len(objects):
         index[:] = np.arange(len(index)) - np.searchsorted(events.record, events.record)
@@ -48,10 +53,10 @@ class _Events:
     columns: Columns
     record: np.ndarray
     faults: Faults
-    used: dict[str, set[Path]] | None
+    used: dict[str, set[KeyPath]] | None
 
-    def spread(self, lists: dict[int, list[Any]], vocabulary: Vocabulary, of_items: bool) -> None:
-        """Give each entry of `lists` (by row) a row, which inherits the fields that the entry lacks."""
+    def expand(self, lists: dict[int, list[Any]], names: FieldNames, of_items: bool) -> None:
+        """Replace each row in `lists` by a row for each entry. Entries inherit the fields that they lack."""
         sizes = self._sizes(lists)
         starts = sizes.cumsum() - sizes
         parents = np.repeat(np.arange(len(sizes)), sizes)
@@ -59,7 +64,7 @@ class _Events:
         self.faults = {int(starts[row]): fault for row, fault in self.faults.items()}
         rows = parents.tolist()
         inherited = {field: list(map(column.__getitem__, rows)) for field, column in self.columns.items()}
-        entries: list[Any] = [_NOTHING] * len(rows)
+        entries: list[Any] = [_EMPTY_OBJECT] * len(rows)
         for row, entry_list in lists.items():
             start = int(starts[row])
             entries[start : start + len(entry_list)] = entry_list
@@ -68,8 +73,8 @@ class _Events:
         for row in [row for row, entry in enumerate(entries) if type(entry) is not dict]:
             if not of_items:
                 self.faults[row] = not_an_object(entries[row])
-            entries[row] = {"item_id": entries[row]} if of_items else _NOTHING
-        self.columns = _pick(entries, vocabulary, inherited, self.used)
+            entries[row] = {"item_id": entries[row]} if of_items else _EMPTY_OBJECT
+        self.columns = _extract(entries, names, inherited, self.used)
 
     def _sizes(self, lists: dict[int, list[Any]]) -> np.ndarray:
         """Count the rows that each row becomes. A record with too many becomes one, which is rejected."""
@@ -92,46 +97,49 @@ class _Events:
                 lists.pop(row, None)
                 self.faults.pop(row, None)
             sizes[first:end] = 0
-            sizes[first], self.faults[first] = 1, _TOO_MANY if too_many[record] else _TOO_WORDY
+            sizes[first], self.faults[first] = 1, _TOO_MANY if too_many[record] else _TOO_MUCH_COPIED
         return sizes
 
 
 def _number_event_ids(event_ids: list[Any], start: int, count: int) -> None:
-    """Keep an order's second product from counting as a duplicate of its first."""
+    """Add #1, #2, … to an inherited event id, so that a purchase's products are not taken for duplicates."""
     shared = id_text(event_ids[start])
     if isinstance(shared, str) and shared.strip():
         event_ids[start + 1 : start + count] = [f"{shared}#{n}" for n in range(1, count)]
 
 
 def _take_lists(columns: Columns, field: str, mapped: bool) -> dict[int, list[Any]]:
-    """Remove the column of lists `field`, and return by row those that are to be spread.
+    """Remove the column `field`, and return its lists that are to be expanded, by row.
 
-    An event with an item or a query of its own is one event: its lists are what was shown beside it.
+    An event with its own item or query is not expanded, unless --field names the list: such a list is
+    what was shown beside the item.
     """
     lists = {row: value for row, value in enumerate(columns.pop(field, ())) if value}
-    for own in () if mapped else filter(None, (columns.get("item_id"), columns.get("query"))):
-        lists = {row: value for row, value in lists.items() if own[row] in (None, "")}
+    for column in () if mapped else filter(None, (columns.get("item_id"), columns.get("query"))):
+        lists = {row: value for row, value in lists.items() if column[row] in (None, "")}
     if field == "items" and list in set(map(type, items := columns.get("item_id", []))):
         for row in [row for row, item in enumerate(items) if type(item) is list]:
             lists[row], items[row] = items[row] or [None], None
     return lists
 
 
-def _pick(
-    objects: list[Object], vocabulary: Vocabulary, inherited: Columns, used: dict[str, set[Path]] | None
+def _extract(
+    objects: list[Object], names: FieldNames, inherited: Columns, used: dict[str, set[KeyPath]] | None
 ) -> Columns:
-    holders: dict[Path, list[Object]] = {}
-    if not _find_paths(objects, vocabulary, (), "", holders):
-        return _pick_in_halves(objects, vocabulary, inherited, used)
-    chosen = vocabulary.choose(holders)
+    """Return a column for each field that `objects` hold, with `inherited` columns as the last choice."""
+    holders: dict[KeyPath, list[Object]] = {}
+    if not _find_paths(objects, names, (), "", holders):
+        return _extract_in_halves(objects, names, inherited, used)
+    chosen = names.choose(holders)
     if used is not None:
         for field, paths in chosen.items():
             used.setdefault(field, set()).update(paths)
 
-    def read(field: str, path: Path) -> list[Any]:
+    def read(field: str, path: KeyPath) -> list[Any]:
         cells = list(map(dict.get, holders[path], repeat(path[-1])))
-        # In {"event": {"sku": 1}} the object holds fields, and is no type. As a time it stays a fault.
-        if field != "timestamp" and vocabulary.is_parent(path) and dict in set(map(type, cells)):
+        # In {"event": {"sku": 1}}, `event` is an envelope and not the event type. An object in place of a
+        # timestamp is kept, so that it is rejected.
+        if field != "timestamp" and names.is_parent(path) and dict in set(map(type, cells)):
             return [None if type(cell) is dict else cell for cell in cells]
         return cells
 
@@ -154,36 +162,41 @@ def _pick(
 
 
 def _find_paths(
-    objects: list[Object], vocabulary: Vocabulary, above: Path, prefix: str, holders: dict[Path, list[Object]]
+    objects: list[Object],
+    names: FieldNames,
+    above: KeyPath,
+    prefix: str,
+    holders: dict[KeyPath, list[Object]],
 ) -> bool:
-    """Note each path that has a meaning, with the objects that its last step is a key of.
+    """Add to `holders` each known path, with the objects in which to look up its last key.
 
-    Give up on a batch with very many: each path costs a pass, so one odd record would slow all the others.
+    Return False if the batch has too many paths. Each costs a pass over the batch, so one odd record would
+    slow down all the others.
     """
     for key in set().union(*objects):
         name, path = prefix + plain_name(key), (*above, key)
-        if not (vocabulary.fields_of(name) or name in vocabulary.parents):
+        if not (names.fields_of(name) or name in names.parents):
             continue
         holders[path] = objects
         if len(holders) > _MAX_PATHS and len(objects) > 1:
             return False
-        if name in vocabulary.parents and key:
+        if name in names.parents and key:
             children: list[Any] = list(map(dict.get, objects, repeat(key)))
             if dict not in (types := set(map(type, children))):
                 continue
             if len(types) > 1:
-                children = [child if type(child) is dict else _NOTHING for child in children]
-            if not _find_paths(children, vocabulary, path, name, holders):
+                children = [child if type(child) is dict else _EMPTY_OBJECT for child in children]
+            if not _find_paths(children, names, path, name, holders):
                 return False
     return True
 
 
-def _pick_in_halves(
-    objects: list[Object], vocabulary: Vocabulary, inherited: Columns, used: dict[str, set[Path]] | None
+def _extract_in_halves(
+    objects: list[Object], names: FieldNames, inherited: Columns, used: dict[str, set[KeyPath]] | None
 ) -> Columns:
     halves = []
     for half in (slice(len(objects) // 2), slice(len(objects) // 2, None)):
         above = {field: column[half] for field, column in inherited.items()}
-        halves.append((_pick(objects[half], vocabulary, above, used), [None] * len(objects[half])))
+        halves.append((_extract(objects[half], names, above, used), [None] * len(objects[half])))
     fields = {field for columns, _ in halves for field in columns}
     return {field: list(chain(*(columns.get(field, none) for columns, none in halves))) for field in fields}

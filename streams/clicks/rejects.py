@@ -1,4 +1,4 @@
-"""Why an event is rejected."""
+"""The reasons for which an event is rejected, and how a bad value is quoted in a message."""
 
 import reprlib
 from decimal import Decimal
@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 
 class Reason(StrEnum):
-    """Dead letters and metrics carry these codes, so they stay as they are."""
+    """Dead letters and metrics carry these codes, so they must not change."""
 
     EMPTY = "empty"
     TOO_LARGE = "too_large"

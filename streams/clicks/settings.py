@@ -1,4 +1,4 @@
-"""How records are read as clicks."""
+"""The settings that say how records are read as clicks."""
 
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -34,23 +34,23 @@ class ClickSettings(SettingsGroup):
     @classmethod
     def _numbers_as_text(cls, table: object) -> object:
         if isinstance(table, dict):
-            return {name: str(place) if type(place) is int else place for name, place in table.items()}
+            return {name: str(path) if type(path) is int else path for name, path in table.items()}
         return table
 
     @field_validator("field")
     @classmethod
     def _known_fields(cls, table: dict[str, str]) -> dict[str, str]:
-        for name, place in table.items():
+        for name, path in table.items():
             if name not in CLICK_FIELDS + LIST_FIELDS:
                 raise ValueError(f"{name} is no field; choose from {', '.join(CLICK_FIELDS + LIST_FIELDS)}")
-            if place == "0":
+            if path == "0":
                 raise ValueError(f"{name}=0: columns are numbered from 1")
         return table
 
     @field_validator("event_aliases")
     @classmethod
     def _plain_aliases(cls, table: dict[str, str]) -> dict[str, str]:
-        aliases = {plain_type(theirs): plain_type(ours) for theirs, ours in table.items()}
+        aliases = {plain_type(alias): plain_type(target) for alias, target in table.items()}
         if not all(aliases.values()):
             raise ValueError("an alias needs a type after its =, as in pv=view")
         return aliases

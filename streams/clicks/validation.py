@@ -1,4 +1,4 @@
-"""The rules of a click: columns of fields in, one outcome for each row out."""
+"""Validate columns of fields, and mark each row as a click, ignored or rejected."""
 
 from typing import NamedTuple
 
@@ -25,24 +25,28 @@ _TYPES = [field.type for field in EVENT_SCHEMA]
 
 
 class Rows(NamedTuple):
-    """Events as they were found, not yet checked."""
+    """Events as they were extracted, before validation."""
 
     columns: dict[str, Column]  # by field; a field that no row has is left out
-    record: np.ndarray  # int64
-    place: np.ndarray  # int32: the event's `index` in its record
-    faults: Faults  # of the rows that could not even be taken apart
+    record: np.ndarray  # int64: the number of the row's record in the batch
+    position: np.ndarray  # int32: the event's position in its record (the `index` column)
+    faults: Faults  # the rows that could not be parsed
 
 
-class ClickRules:
+class ClickValidator:
     def __init__(self, settings: ClickSettings) -> None:
         self._aliases = settings.event_aliases
         self._ignored = frozenset(settings.ignore_events)
-        # A key that merely happens to be called `value` must not cost a click.
+        # A bad `value` rejects a click only if --field names it: a key of that name may mean anything.
         self._value_is_named = "value" in settings.field
         self.times = TimeReader(settings)
 
     def apply(self, rows: Rows, default_ms: np.ndarray, now_ms: int) -> EventBatch:
-        """Judge each row on its own. `default_ms` holds the time of each row, should it name none."""
+        """Return an event for each row. `default_ms` is each row's time if it has no timestamp.
+
+        A rejected row holds its reason in `event_type` and its cause in `query`. A time more than
+        `MAX_AHEAD_MS` after `now_ms` becomes `now_ms`.
+        """
         columns, size = rows.columns, len(rows.record)
         if not size:
             return pa.RecordBatch.from_pylist([], EVENT_SCHEMA)
@@ -53,9 +57,9 @@ class ClickRules:
         types, ignored, searches = self._types(columns.get("event_type", blank), faults)
         users = _visitors(columns, blank, faults)
         items, sizes = cells.ids(columns.get("item_id", blank), "item_id", faults)
-        queries, asked = cells.queries(columns["query"]) if "query" in columns else (blank, False)
+        queries, has_query = cells.queries(columns["query"]) if "query" in columns else (blank, False)
         if not sizes.all():
-            _blame((sizes == 0) & ~(searches | np.asarray(asked)), _NO_ITEM, faults)
+            _reject((sizes == 0) & ~(searches | np.asarray(has_query)), _NO_ITEM, faults)
         event_ids = cells.ids(columns["event_id"], "event_id", faults)[0] if "event_id" in columns else blank
         values = np.full(size, np.nan, np.float32)
         if "value" in columns:
@@ -74,7 +78,7 @@ class ClickRules:
             kinds[list(faults)] = Kind.REJECTED
             types = cells.replaced(types, {row: fault.reason for row, fault in faults.items()})
             queries = cells.replaced(queries, {row: fault.cause for row, fault in faults.items()})
-        arrays = [kinds, users, items, types, times, event_ids, queries, values, rows.record, rows.place]
+        arrays = [kinds, users, items, types, times, event_ids, queries, values, rows.record, rows.position]
         return pa.RecordBatch.from_arrays(
             [
                 _column(kind, size, array) if isinstance(array, np.ndarray) else array
@@ -90,16 +94,16 @@ class ClickRules:
         plain = [plain_type(spelling) or "view" for spelling in spellings]
         names = [self._aliases.get(name, name) for name in plain]
         ignored = [bool(self._ignored & {*both}) for both in zip(plain, names, strict=True)]
-        flaws = [cells.text_problem(name, MAX_TYPE_BYTES) for name in names]
-        # A list's `window` counts by type, and has a key "truncated" of its own.
+        problems = [cells.text_problem(name, MAX_TYPE_BYTES) for name in names]
+        # The output's `window` object has a key for each type, and already uses the key "truncated".
         names = ["_truncated" if name == "truncated" else name for name in names]
-        if names == spellings and not (any(ignored) or any(flaws) or "search" in names):
+        if names == spellings and not (any(ignored) or any(problems) or "search" in names):
             return texts, None, False
         codes = pc.index_in(texts, pa.array(spellings, STRING)).to_numpy()
-        if any(flaws):
-            for row in np.array([cause is not None for cause in flaws])[codes].nonzero()[0].tolist():
-                faults.setdefault(row, Fault(Reason.BAD_TYPE, f"event_type {flaws[codes[row]]}"))
-            names = ["" if cause else name for name, cause in zip(names, flaws, strict=True)]
+        if any(problems):
+            for row in np.array([cause is not None for cause in problems])[codes].nonzero()[0].tolist():
+                faults.setdefault(row, Fault(Reason.BAD_TYPE, f"event_type {problems[codes[row]]}"))
+            names = ["" if cause else name for name, cause in zip(names, problems, strict=True)]
         return (
             pa.array(names, STRING).take(_column(pa.int32(), len(codes), codes)),
             np.array(ignored)[codes] if any(ignored) else None,
@@ -112,25 +116,26 @@ def _all_text(column: Column) -> bool:
 
 
 def _visitors(columns: dict[str, Column], blank: pa.Array, faults: Faults) -> pa.Array:
+    """Return each row's `user_id`, or else its `anonymous_id` with the prefix "anon:"."""
     users, sizes = cells.ids(columns.get("user_id", blank), "user_id", faults)
     if sizes.all():
         return users
-    nameless = sizes == 0
+    missing = sizes == 0
     if "anonymous_id" in columns:
         found: Faults = {}
         names, sizes = cells.ids(
             columns["anonymous_id"], "anonymous_id", found, MAX_ID_BYTES - len(_ANONYMOUS)
         )
         for row, fault in found.items():
-            if nameless[row]:
+            if missing[row]:
                 faults.setdefault(row, fault)
-        users = pc.if_else(nameless & (sizes > 0), pc.binary_replace_slice(names, 0, 0, _ANONYMOUS), users)
-        nameless &= sizes == 0
-    _blame(nameless, _NO_USER, faults)
+        users = pc.if_else(missing & (sizes > 0), pc.binary_replace_slice(names, 0, 0, _ANONYMOUS), users)
+        missing &= sizes == 0
+    _reject(missing, _NO_USER, faults)
     return users
 
 
-def _blame(mask: np.ndarray, fault: Fault, faults: Faults) -> None:
+def _reject(mask: np.ndarray, fault: Fault, faults: Faults) -> None:
     for row in mask.nonzero()[0].tolist():
         faults.setdefault(row, fault)
 

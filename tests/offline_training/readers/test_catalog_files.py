@@ -21,6 +21,11 @@ ITEMS = [CatalogItem("007", True, "Tent, green", ["camping", "sale"]), CatalogIt
         '{"id":8.0,"title":"Mug","available":false}',
         '[{"sku":"007","name":"Tent, green","category":"camping|sale"},\n'
         '{"sku":8,"name":"Mug","in_stock":"no"}]',
+        '{\n "sku": "007", "name": "Tent, green", "category": "camping|sale"\n}\n'
+        '{\n "sku": 8, "name": "Mug", "stock": 0\n}',
+        "[Export]\nid::title::genres::stock\n007::Tent, green::camping|sale::1\n8::Mug::::0\n",
+        'id ,title,category,stock,note\n007,"Tent," green,camping|sale,1,"[\n{""a"": 1}]"\n'
+        "id ,title,category,stock,note\n8,Mug,,0,\n",
     ],
 )
 def test_a_catalogue_as_people_save_it(tmp_path, text):
@@ -30,6 +35,7 @@ def test_a_catalogue_as_people_save_it(tmp_path, text):
 
 def test_parquet(tmp_path):
     columns = {name: [getattr(item, name) for item in ITEMS] for name in CatalogItem.__struct_fields__}
+    columns["updated"] = pa.array([1, 2], pa.timestamp("ns"))
     pq.write_table(pa.table(columns), tmp_path / "items")
     assert read_catalog(tmp_path / "items") == ITEMS
 
@@ -39,7 +45,11 @@ def test_parquet(tmp_path):
     [
         ("item_id,available\na,true\nb,perhaps\n", "line 3: available is 'perhaps'"),
         ("item_id,title\n,Mug\n", "line 2: item_id is missing"),
-        ("item_id,title,available\na,Tent, green,false\n", "line 2 has 4 columns"),
+        ("item_id,title,available\na,Tent, green,false\n", "line 2: the row has 4 columns"),
+        ("item_id,title,available\na,Tent\n", "line 2: the row has 2 columns"),
+        ('item_id,available,title\na,true,"Tent\nb,false,Mug\n', "line 2 opens a quote"),
+        ("Item Code,Item Name\na b,c d\n", "call it item_id"),
+        ("PK\3\4", "a zip archive or a spreadsheet"),
         ("what,title\na,Mug\n", "call it item_id"),
         ('{"item_id":"a"}\n{"item', "line 2: "),
     ],

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings, strategies
 
-from offline_training.readers import bounded, parquet_batches
+from offline_training.readers import bounded, formats, parquet
 from offline_training.readers.catalog_files import read_catalog
 from streams.errors import NextclickError
 
@@ -142,5 +142,5 @@ def test_parquet_that_expands_too_far_is_refused(read, notes, cause):
 
 def test_parquet_with_large_rows_is_read_a_few_at_a_time(read):
     assert len(read(gzip.compress(write_notes(repeated("x" * 100_000, 1000))))[0]) == 1000
-    with bounded.opened(Path("log")) as file:
-        assert max(batch.nbytes for batch in parquet_batches.parquet_batches(file, 10_000)) < 64 * MIB
+    with formats.opened(Path("log")) as file:
+        assert max(batch.nbytes for batch in parquet.parquet_batches(file, 10_000)) < 64 * MIB
