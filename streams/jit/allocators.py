@@ -1,4 +1,4 @@
-"""Handing freed memory back. Arrow and NumPy each keep theirs, and neither can use that of the other."""
+"""Returns freed memory to the system. Arrow and NumPy each keep their own, which the other cannot reuse."""
 
 import pyarrow as pa
 

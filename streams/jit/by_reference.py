@@ -1,4 +1,4 @@
-"""Passing a large named tuple of arrays between kernels by its address.
+"""Passes a large named tuple of arrays between kernels by its address.
 
 numba passes a tuple as all of its words, which for the ranker is about 700 arguments to each step. That
 costs time on each call, and makes compiling take minutes.
@@ -57,4 +57,4 @@ def _by_address(_: Any, value: Any) -> Any:
 lower_getattr_generic(_Reference)(_read_field)
 
 by_address: Any = intrinsic(_by_address)
-"""In a kernel: return a stand-in for a named tuple, with the same fields, good until that kernel returns."""
+"""In a kernel: return a reference to a named tuple, with the same fields, valid until the kernel returns."""

@@ -24,6 +24,8 @@ import numpy as np
 from numba.core import caching, compiler, serialize
 from platformdirs import user_cache_path
 
+from streams.jit import linking
+
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "numba", "llvmlite", "scipy"}
 _VERSIONS = (sys.version_info[:2], numba.__version__, llvmlite.__version__, np.__version__)
 
@@ -106,7 +108,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         self._dispatcher: Any = dispatcher
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        target = (_VERSIONS, codegen.magic_tuple(), numba.config.BOUNDSCHECK)
+        target = (_VERSIONS, codegen.magic_tuple(), numba.config.BOUNDSCHECK, linking.REVISION)
         digest = _digest(_describe([self._dispatcher, signature]), target)
         return cache_folder() / f"{self._dispatcher.__name__}-{digest[:24]}.nbc"
 

@@ -1,4 +1,4 @@
-"""A hash table from keys (see `streams.jit.strings`) to their places in an array, for kernels."""
+"""A hash table from keys (see `streams.jit.strings`) to their indices in an array, for kernels."""
 
 from typing import TypeAlias
 
@@ -9,13 +9,13 @@ from streams.jit.prefetch import prefetch
 
 ABSENT = -1
 
-# (slots, 2): a key and its place. The slots number a power of two, and at most half are taken.
+# (slots, 2): a key and its index. The number of slots is a power of two, and at most half are used.
 Lookup: TypeAlias = Longs
 
 
 @step
 def expect(lookup: Lookup, key: int) -> None:
-    """Say that `key` will soon be looked up."""
+    """Prefetch the slot of a key that will soon be looked up."""
     prefetch(lookup, key & (len(lookup) - 1))
 
 
@@ -30,13 +30,13 @@ def _slot_of(lookup: Lookup, key: int) -> int:
 
 @kernel
 def find(lookup: Lookup, key: int) -> int:
-    """Return the place of `key`, or ABSENT."""
+    """Return the index of `key`, or ABSENT."""
     return int(lookup[_slot_of(lookup, key), 1])
 
 
 @kernel
 def enter(lookup: Lookup, key: int, place: int) -> int:
-    """Return the place of `key`, which is `place` if it is new. There must be room."""
+    """Insert `key` with the index `place` if it is new, and return its index. The table must have room."""
     slot = _slot_of(lookup, key)
     if lookup[slot, 1] == ABSENT:
         lookup[slot, 0], lookup[slot, 1] = key, place
@@ -51,7 +51,7 @@ def _fill(lookup: Lookup, keys: Longs) -> None:
 
 
 def lookup_of(keys: Longs, room: int = 0) -> Lookup:
-    """Index distinct keys, with `room` for so many in all."""
+    """Build a table of distinct keys, with capacity for at least `room` keys."""
     lookup = np.empty((1 << (2 * max(len(keys), room)).bit_length(), 2), np.int64)
     _fill(lookup, keys)
     return lookup

@@ -1,4 +1,4 @@
-"""Writing JSON from kernels. Building Python objects for an encoder would cost as much as ranking does.
+"""Writes JSON from kernels. Building Python objects for an encoder would cost as much as ranking does.
 
 Each `put` writes at `at` and returns where it ended. Past the end of `out` it only counts, so the caller
 learns the size it needs.
@@ -94,7 +94,7 @@ def put_json(out: Bytes, at: int, pieces: Texts, number: int) -> int:
 
 
 class Documents:
-    """A buffer that is used again and again for kernels to write documents in."""
+    """A buffer that kernels write JSON documents into. It is reused between calls, and grows as needed."""
 
     def __init__(self) -> None:
         self._buffer = np.empty(0, np.uint8)

@@ -5,10 +5,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from streams.jit.cache import KernelCache
+from streams.jit.linking import KernelCompiler, register_step
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int32]
@@ -24,11 +24,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 REORDERED = {"reassoc", "contract", "nsz", "arcp"}
 
 
-def compiled(**options: Any) -> Callable[[Function], Function]:
+def compiled(fastmath: set[str] | bool = False, **options: Any) -> Callable[[Function], Function]:
     """Compile with numba's `options`, without the GIL (Kafka's heartbeats need it), cached on disk."""
 
     def decorate(function: Function) -> Function:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        dispatcher = numba.njit(
+            nogil=True,
+            error_model="numpy",
+            no_cfunc_wrapper=True,
+            pipeline_class=KernelCompiler,
+            fastmath=fastmath,  # if unset, numba would take it from whichever kernel calls this one first
+            **options,
+        )(function)
         dispatcher._cache = KernelCache(dispatcher)
         return cast(Function, dispatcher)
 
@@ -49,13 +56,14 @@ def vector_kernel(function: Function) -> Function:
 
 
 def _as_step(function: Function, fastmath: set[str] | bool) -> Function:
-    options = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    vars(function).update(options, forceinline=True, fastmath=fastmath)  # where the cache's digest sees them
-    return cast(Function, register_jitable(**vars(function))(function))
+    options = {"_nrt": False, "error_model": "numpy", "fastmath": fastmath}
+    vars(function).update(options)  # where the cache's digest sees them
+    register_step(function, options)
+    return function
 
 
 def step(function: Function) -> Function:
-    """Mark a part of a kernel: it is compiled into its callers, and has no entry from Python to compile."""
+    """Mark a part of a kernel. It is compiled into its callers; called from Python, it runs uncompiled."""
     return _as_step(function, False)
 
 
@@ -63,9 +71,7 @@ def vector_step(function: Function) -> Function:
     return _as_step(function, REORDERED)
 
 
-def inlined(function: Function) -> Function:
-    """Mark glue between steps. Its code is pasted into its caller before typing, and never compiled alone."""
-    return cast(Function, register_jitable(inline="always")(function))
+inlined = step
 
 
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]

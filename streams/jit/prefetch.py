@@ -1,4 +1,4 @@
-"""Asking for memory before it is needed. With a million items, waiting for it is most of a list's time."""
+"""Prefetches memory into the CPU's cache. With a million items, cache misses take most of a list's time."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Sums that stay in vector registers over a loop.
+"""Dot products and matrix products in explicit SIMD code, with the sums kept in vector registers.
 
 numba's own vectoriser is made for long loops: at 32 to 128 floats, its set-up and scalar tail cost most.
 """

@@ -91,7 +91,7 @@ def copy(out: Floats, vector: Floats) -> None:
 
 @vector_kernel
 def select_best(scores: Floats, places: Ints) -> int:
-    """Fill `places` with those of the highest `scores`, best first and ties in order; return how many."""
+    """Fill `places` with the indices of the top `scores`, best first, ties in order. Return how many."""
     size, least = 0, np.float32(0)
     for place in range(len(scores)):
         score = scores[place]
@@ -110,6 +110,6 @@ def select_best(scores: Floats, places: Ints) -> int:
 
 @vector_step
 def rough_log2(number: float) -> float:
-    """Return log2 to within 0.09, exact at powers of two: a float's bits are its logarithm, nearly."""
+    """Return log2 to within 0.09, exact at powers of two: a float's bits approximate its logarithm."""
     bits = np.float32(np.float32(number).view(np.int32))
     return bits * np.float32(2.0**-23) - np.float32(127)  # type: ignore[return-value]

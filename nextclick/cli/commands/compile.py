@@ -1,4 +1,4 @@
-"""`nextclick compile`: a small generated shop goes through every part, which fills the kernel cache."""
+"""`nextclick compile`: fill the kernel cache, by running every command on a small generated shop."""
 
 import io
 import sys
@@ -18,10 +18,10 @@ from nextclick.cli.commands.catalog import catalog_from
 from nextclick.cli.commands.check import run_check
 from nextclick.cli.commands.evaluate import run_evaluate
 from nextclick.cli.commands.replay import run_replay
-from nextclick.cli.commands.send import click_messages
 from nextclick.click_logs import read_events
 from nextclick.demo import shop
 from nextclick.retraining.release import release
+from nextclick.runtime.sending import click_messages
 from nextclick.settings import Settings
 from streams.clicks.decoder import ClickDecoder
 from streams.errors import NextclickError
@@ -77,7 +77,7 @@ def _run_everything(folder: Path) -> None:
 
 
 def _check_writable(cache: Path) -> None:
-    """The cache itself passes over a write that fails, and all the work would be lost in silence."""
+    """Fail early: the cache ignores failed writes, so all the work would be lost without a message."""
     try:
         cache.mkdir(parents=True, exist_ok=True)
         TemporaryDirectory(dir=cache).cleanup()
@@ -89,6 +89,6 @@ def _check_writable(cache: Path) -> None:
 
 def run_compile(_: Settings) -> None:
     _check_writable(cache := cache_folder())
-    print(f"compiling into {cache}; the first time takes a few minutes", file=sys.stderr)
+    print(f"compiling into {cache}; the first time takes about a minute", file=sys.stderr)
     with TemporaryDirectory() as folder, redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
         _run_everything(Path(folder))
