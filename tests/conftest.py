@@ -1,6 +1,7 @@
 import secrets
 import shutil
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 from shutil import which
@@ -18,6 +19,36 @@ from tests.support.s3 import BUCKET, running_s3
 from tests.support.traffic import START_MS
 
 ROOT = Path(__file__).parent.parent
+# Parallel runs start these files first, so that none of them is left running alone at the end.
+LONGEST_FIRST = [
+    "test_faults.py",
+    "test_pipeline.py",
+    "test_compose_running.py",
+    "test_catalog_and_erasure.py",
+    "test_security.py",
+    "test_unattended.py",
+    "test_http.py",
+    "test_released.py",
+    "test_dirty_traffic.py",
+    "test_erasure_ledger.py",
+    "test_demo.py",
+]
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # xdist would start with the files that have the most tests
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Fill the kernel cache before a parallel run, or every process would compile the same kernels."""
+    subprocess.run([sys.executable, "-m", "nextclick", "compile"], cwd=ROOT)  # a failure shows in the tests
+
+
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        places = {name: place for place, name in enumerate(LONGEST_FIRST)}
+        items.sort(key=lambda item: places.get(item.path.name, len(places)))
 
 
 class Servers(NamedTuple):
@@ -27,7 +58,7 @@ class Servers(NamedTuple):
 
 @pytest.fixture(scope="session")
 def servers():
-    """A real Kafka and Redis, shared by all tests: use topics, groups and keys of your own."""
+    """A real Kafka and Redis, shared within a test process: use topics, groups and keys of your own."""
     with compose_stack() if docker_engine_runs() else local_stack() as running:
         yield Servers(running.kafka, running.redis)
 

@@ -17,9 +17,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.support.data import log_path
+from inference.rank_metrics import reciprocal_ranks
 from nextclick.stack import local_stack
 from nextclick.stack.server import free_ports
-from offline_training.ranker.examples import next_items
+from offline_training.data.sessions import next_items
 from offline_training.readers import read_log
 from streams.clicks.settings import ClickSettings
 from streams.jit.strings import keys_of, texts_of
@@ -53,7 +54,8 @@ def _scores(name: str, later: pa.Table, lists: list[_List]) -> dict[str, float]:
     for user, target in zip(later["user_id"].to_pylist(), next_items(later, _GAP_MS), strict=True):
         items = [item.item_id for item in by_visitor[user].pop().items]
         if target:
-            gains.append((1 / (1 + np.flatnonzero(keys_of(texts_of(items)) == target))).sum())
+            keys = keys_of(texts_of(items))
+            gains.append(reciprocal_ranks(keys[None], np.array([target]))[0] if items else 0.0)
     return {
         f"{name}_hr": round(float(np.mean(np.array(gains) > 0)), 4),
         f"{name}_mrr": round(float(np.mean(gains)), 4),

@@ -43,14 +43,14 @@ def run(count: int, seed: int) -> dict[str, Any]:
     totals: Counter[str] = Counter()
     recoveries_s, exits_s = defaultdict(list), [0.0]
     for brokers, redises, share, faults in _SET_UPS:
-        plan = list(itertools.islice(itertools.cycle(faults), max(1, round(count * share))))
-        random.Random(seed).shuffle(plan)
+        sequence = list(itertools.islice(itertools.cycle(faults), max(1, round(count * share))))
+        random.Random(seed).shuffle(sequence)
         with TemporaryDirectory() as folder, harness(Path(folder), seed, brokers, redises) as h:
-            for fault in plan:
+            for fault in sequence:
                 recoveries_s[fault.__name__].append(seconds := h.inject(fault))
                 print(f"{fault.__name__:24}{seconds:5.1f} s", file=sys.stderr)
-            totals.update(h.audit()._asdict(), injections=len(plan), records=len(h.ledger.sent))
-            totals.update(repeated_lists=h.ledger.repeated_lists)
+            totals.update(h.audit()._asdict(), injections=len(sequence), records=len(h.auditor.sent))
+            totals.update(repeated_lists=h.auditor.repeated_lists)
             exits_s += h.exits_s
     everything = [seconds for own in recoveries_s.values() for seconds in own]
     times_s = {"recovery_s_median": statistics.median(everything), "recovery_s_max": max(everything)}

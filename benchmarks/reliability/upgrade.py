@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from tests.support import naive
-from tests.support.audit import Findings, Ledger
+from tests.support.audit import Auditor, Findings
 from tests.support.harness import BURST, BURST_S, PROBE, Harness, Worker, harness
 from tests.support.installation import CHECKOUT, Installation
 from tests.support.releases import LAST_RELEASE, export
@@ -40,43 +40,43 @@ class UpgradeFindings(NamedTuple):
 MUST_BE_ZERO = (*Findings._fields, *UpgradeFindings._fields)
 
 
-class _LedgerWithErasure(Ledger):
+class _AuditorWithErasure(Auditor):
     """Each burst has one more click, of a visitor who gets erased. Its time is before the erasure."""
 
     erased = False
-    _erased_touches = 0
+    _erased_updates = 0
 
     def _values(self, count: int) -> list[tuple[str, bytes]]:
-        self._erased_touches += not self.erased
+        self._erased_updates += not self.erased
         click = {"user_id": _ERASED, "item_id": f"i{self._bursts}", "timestamp": START_MS + self._bursts}
         return [*super()._values(count), ("ignored" if self.erased else "click", json.dumps(click).encode())]
 
     def _clicks(self) -> dict[str, list[naive.Click]]:
         return {user: clicks for user, clicks in super()._clicks().items() if user != _ERASED}
 
-    def _touches(self) -> int:
-        return super()._touches() + self._erased_touches
+    def _signal_updates(self) -> int:
+        return super()._signal_updates() + self._erased_updates
 
 
 def _after_sigterm(h: Harness, old: Sequence[Worker]) -> None:
     with h.mid_stream():
         h.site.stop(*old)
-    h.ledger.send(BURST)
+    h.auditor.send(BURST)
 
 
 def _after_sigkill(h: Harness, old: Sequence[Worker]) -> None:
     with h.mid_stream():
         for process in old:
             process.kill()
-    h.ledger.send(BURST)
+    h.auditor.send(BURST)
 
 
 def _rolling(h: Harness, old: Sequence[Worker]) -> None:
     """An old worker may have stopped by itself, at the first record of a newer format."""
     h.add_worker()
     while not all(h.ready()) and h.site.workers[-1].poll() is None:
-        h.ledger.send(BURST // 2, BURST_S)
-    h.ledger.send(BURST, BURST_S)
+        h.auditor.send(BURST // 2, BURST_S)
+    h.auditor.send(BURST, BURST_S)
     with h.mid_stream():
         for process in old:
             process.terminate()
@@ -95,8 +95,8 @@ def _seq_went_back(lists: Sequence[Any]) -> int:
     return back
 
 
-def _audit_upgrade(site: Installation, ledger: Ledger, version: str) -> UpgradeFindings:
-    clicks = (json.loads(sent.value) for sent in ledger.sent if sent.outcome == "click")
+def _audit_upgrade(site: Installation, auditor: Auditor, version: str) -> UpgradeFindings:
+    clicks = (json.loads(sent.value) for sent in auditor.sent if sent.outcome == "click")
     wanted = Counter(
         (c["user_id"], c["timestamp"], c.get("item_id")) for c in clicks if c["user_id"] != _ERASED
     )
@@ -121,35 +121,35 @@ def _audit_upgrade(site: Installation, ledger: Ledger, version: str) -> UpgradeF
 def _upgrade(
     h: Harness, release: Path, seed: int, stop: Callable[[Harness, Sequence[Worker]], None]
 ) -> dict[str, int]:
-    site, h.ledger = h.site, (ledger := _LedgerWithErasure(h.site, seed))
+    site, h.auditor = h.site, (auditor := _AuditorWithErasure(h.site, seed))
     site.source = release
     site.settings["archive_every"] = "1s"
     history = "".join(f"{json.dumps(click)}\n" for click in awkward_clicks(5000, 100, seed))
     (site.folder / "history.jsonl").write_text(history)
     version = site.run("train", "history.jsonl").stdout.strip()
     archiver = site.start("archive")
-    h.fill_up()
-    ledger.send(BURST, BURST_S)
+    h.ensure_workers()
+    auditor.send(BURST, BURST_S)
     h.settle()
     site.wait_for(lambda: any(row[0] == _ERASED for row in site.archived()), pause_s=0.5)
     site.run("forget", _ERASED)
     site.wait_for(lambda: any(r.partition() == 1 for r in site.records(f"{site.name}-snapshots")), pause_s=1)
-    ledger.erased = True
-    ledger.send(BURST, BURST_S)
+    auditor.erased = True
+    auditor.send(BURST, BURST_S)
 
     old, h.workers, site.source = [archiver, *h.workers], {}, CHECKOUT
     stop(h, old)
     site.start("archive")
-    h.fill_up()
-    ledger.send(BURST, BURST_S)
-    ledger.send(PROBE)
+    h.ensure_workers()
+    auditor.send(BURST, BURST_S)
+    auditor.send(PROBE)
     h.settle()
-    found = h.audit()._asdict() | _audit_upgrade(site, ledger, version)._asdict()
+    found = h.audit()._asdict() | _audit_upgrade(site, auditor, version)._asdict()
     print(
         f"{stop.__name__[1:]:16}{ {name: n for name, n in found.items() if n} or 'no fault' }",
         file=sys.stderr,
     )
-    return found | {"upgrades": 1, "records": len(ledger.sent), "repeated_lists": ledger.repeated_lists}
+    return found | {"upgrades": 1, "records": len(auditor.sent), "repeated_lists": auditor.repeated_lists}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

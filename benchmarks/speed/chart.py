@@ -1,4 +1,4 @@
-"""The pipeline benchmark's rates, as bars."""
+"""Draws the pipeline benchmark's rates as a bar chart."""
 
 from collections.abc import Mapping
 from pathlib import Path

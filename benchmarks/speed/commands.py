@@ -1,4 +1,4 @@
-"""How long commands take to be of use, with kernels compiled and Kafka downloaded."""
+"""Start-up time of `--help`, the demo and a worker, with kernels compiled and Kafka downloaded."""
 
 import argparse
 import subprocess

@@ -65,7 +65,7 @@ def _put_catalogue(port: int, token: str, records: Sequence[dict[str, Any]]) -> 
 
 
 def _check(answers: Sequence[Answer], sold_out: set[str]) -> None:
-    """Demand a full list by the model, from the asking visitor's own session, with nothing sold out."""
+    """Require a full list from the model, based on the visitor's own session, with nothing sold out."""
     decoder, distinct = msgspec.json.Decoder(RankedList), set()
     for answer in answers:
         if answer.status != 200:

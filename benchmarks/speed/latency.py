@@ -1,4 +1,4 @@
-"""From a producer's send to a consumer's receipt, in an open loop, beside a bare two-hop echo.
+"""Latency from a producer's send to a consumer's receipt, in an open loop, beside a two-hop echo.
 
 The echo reads each click and writes it to a second topic, then reads that and writes it to a third, with
 librdkafka, through the same broker and with as many partitions.

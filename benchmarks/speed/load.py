@@ -52,19 +52,19 @@ class _Client:
         self._waiting: deque[tuple[int, float]] = deque()
         self.idle: deque[_Connection] = deque()
         self.answers: list[Answer] = []
-        self.asked = 0
-        self.ask_again_until = 0.0
+        self.requested = 0
+        self.repeat_until = 0.0
 
-    def ask(self, due: float) -> None:
-        self._waiting.append((self.asked % len(self._texts), due))
-        self.asked += 1
+    def request(self, due: float) -> None:
+        self._waiting.append((self.requested % len(self._texts), due))
+        self.requested += 1
         self._send()
 
     def answered(self, connection: _Connection, answer: Answer) -> None:
         self.answers.append(answer)
         self.idle.append(connection)
-        if (now := time.perf_counter()) < self.ask_again_until:
-            self.ask(now)
+        if (now := time.perf_counter()) < self.repeat_until:
+            self.request(now)
         self._send()
 
     def _send(self) -> None:
@@ -74,9 +74,9 @@ class _Client:
 
     async def finish(self) -> list[Answer]:
         deadline = time.perf_counter() + _LAST_ANSWER_S
-        while missing := self.asked - len(self.answers):
+        while missing := self.requested - len(self.answers):
             if time.perf_counter() > deadline:
-                raise RuntimeError(f"{missing} of {self.asked} requests got no answer")
+                raise RuntimeError(f"{missing} of {self.requested} requests got no answer")
             await asyncio.sleep(0.001)
         return self.answers
 
@@ -102,22 +102,22 @@ class Load(NamedTuple):
                 transport.close()
 
     async def closed_loop(self, seconds: float) -> tuple[list[Answer], float]:
-        """Ask on each connection as soon as it has its answer. Return the answers, and the time they took."""
+        """Send on each connection as soon as it has its answer. Return the answers and the time taken."""
         async with self._client() as client:
             started = time.perf_counter()
-            client.ask_again_until = started + seconds
+            client.repeat_until = started + seconds
             for _ in range(self.connections):
-                client.ask(started)
+                client.request(started)
             await asyncio.sleep(seconds)
             return await client.finish(), time.perf_counter() - started
 
     async def open_loop(self, per_second: int, seconds: float) -> list[Answer]:
-        """Ask on a fixed schedule, however slow the answers are."""
+        """Send on a fixed schedule, however slow the answers are."""
         async with self._client() as client:
             started = time.perf_counter()
             for number in range(round(per_second * seconds)):
                 due = started + number / per_second
                 if (early := due - time.perf_counter()) > 0:
                     await asyncio.sleep(max(early, 0.001))  # uvloop would spin on a shorter wait
-                client.ask(min(due, time.perf_counter()))  # a timer can fire early
+                client.request(min(due, time.perf_counter()))  # a timer can fire early
             return await client.finish()

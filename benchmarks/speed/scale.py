@@ -1,8 +1,8 @@
-"""CPU for each event with 1, 2, 4 and 8 workers, and what hearing the others' touches costs one worker.
+"""CPU for each event with 1, 2, 4 and 8 workers, and the cost of reading the others' signal updates.
 
 The workers share this machine's cores, so CPU time is counted and not wall time. For the broadcast, a log's
-touches are sent to an otherwise idle worker as if the whole installation had each rate: as workers sample
-them, and then all of them.
+signal updates are sent to an otherwise idle worker, as if the whole installation ran at each rate: first
+sampled as workers sample them, and then unsampled.
 """
 
 import argparse
@@ -27,8 +27,8 @@ from streams.signals.updates import SignalUpdates
 from tests.support.installation import Installation, cpu_s, metric, probe
 
 _WORKERS, _RATES = (1, 2, 4, 8), (10_000, 100_000, 1_000_000)
-_PARTITIONS, _SETTLE_S, _HEARD_S = 8, 12, 4
-_TOUCHES = "nextclick_touches_total"
+_PARTITIONS, _SETTLE_S, _MEASURED_S = 8, 12, 4
+_UPDATES_METRIC = "nextclick_touches_total"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,10 +46,10 @@ def _start(site: Installation, count: int) -> tuple[list[int], list[int]]:
     return pids, ports
 
 
-def _all_heard(ports: list[int]) -> list[float]:
-    """Return the workers' counts of touches, once they have stopped rising."""
+def _settled_counts(ports: list[int]) -> list[float]:
+    """Return the workers' counts of signal updates, once they have stopped rising."""
     before = None
-    while (counts := [metric(port, _TOUCHES) for port in ports]) != before:
+    while (counts := [metric(port, _UPDATES_METRIC) for port in ports]) != before:
         before = counts
         time.sleep(0.2)
     return counts
@@ -67,13 +67,13 @@ def _shared_by(servers: LocalStack, workload: workloads.Workload, events: int, c
         before = {name: cpu_s(*own) for name, own in groups.items()}
         site.run("send", "clicks.parquet")
         site.wait_for(lambda: site.counts()["accepted"] == len(clicks), 3600, 0.1)
-        heard = _all_heard(ports)
-        return {"least_heard": min(heard)} | {
+        received = _settled_counts(ports)
+        return {"least_heard": min(received)} | {
             f"{name}_cpu_us": (cpu_s(*own) - before[name]) / len(clicks) * 1e6 for name, own in groups.items()
         }
 
 
-def _touches(workload: workloads.Workload) -> list[SignalUpdates]:
+def _signal_updates(workload: workloads.Workload) -> list[SignalUpdates]:
     settings = load_settings({})
     replay, events = (
         Replay(None, settings, settings),
@@ -82,10 +82,10 @@ def _touches(workload: workloads.Workload) -> list[SignalUpdates]:
     return [replay.ranker.updates_for(views).updates for _, views in replay.views(events)]
 
 
-def _hearing(
+def _reading_cost(
     site: Installation, pid: int, port: int, batches: list[SignalUpdates], rate: int, sampled: bool
 ) -> Figures:
-    """Return the cores that the worker takes, and the touches it hears in a second."""
+    """Return the cores that the worker takes, and the signal updates that it reads in a second."""
     sampler, producer, layout = UpdateSampler(_PARTITIONS), site.producer(), str(site.store.layout())
     size, first_seq, sent = min(rate // 50, len(batches[0].rows)), time.time_ns() // 100, 0
     started = time.perf_counter()
@@ -94,21 +94,21 @@ def _hearing(
         nonlocal sent
         for _ in range(int(seconds * rate / size)):
             rows, text = batches[sent // size % (len(batches) - 1)]
-            touches = SignalUpdates(rows[:size].copy(), text)
-            touches.rows["time_ms"] = time.time_ns() // 1_000_000
-            touches.rows["seq"] = first_seq + sent + np.arange(size)
-            partitions, sent = (touches.rows["user"] % _PARTITIONS).astype(np.int32), sent + size
-            chosen = sampler.choose(touches, partitions) if sampled else touches.rows["weight"] > 0
-            for record in pack_updates(touches, partitions, chosen, layout):
+            updates = SignalUpdates(rows[:size].copy(), text)
+            updates.rows["time_ms"] = time.time_ns() // 1_000_000
+            updates.rows["seq"] = first_seq + sent + np.arange(size)
+            partitions, sent = (updates.rows["user"] % _PARTITIONS).astype(np.int32), sent + size
+            chosen = sampler.choose(updates, partitions) if sampled else updates.rows["weight"] > 0
+            for record in pack_updates(updates, partitions, chosen, layout):
                 producer.produce(f"{site.name}-signals", record)
             time.sleep(max(0, started + sent / rate - time.perf_counter()))
         producer.flush()
 
     broadcast(_SETTLE_S * sampled)
-    heard, before_s = metric(port, _TOUCHES), cpu_s(pid)
-    broadcast(_HEARD_S)
-    heard = _all_heard([port])[0] - heard
-    return {"cores": (cpu_s(pid) - before_s) / _HEARD_S, "heard_per_second": heard / _HEARD_S}
+    received, before_s = metric(port, _UPDATES_METRIC), cpu_s(pid)
+    broadcast(_MEASURED_S)
+    received = _settled_counts([port])[0] - received
+    return {"cores": (cpu_s(pid) - before_s) / _MEASURED_S, "heard_per_second": received / _MEASURED_S}
 
 
 def run(log: str, events: int) -> dict[str, Any]:
@@ -120,14 +120,15 @@ def run(log: str, events: int) -> dict[str, Any]:
                 f"workers_{count}_", noted(f"{count} workers", _shared_by(servers, workload, events, count))
             )
         with workload.installed(servers.kafka, servers.redis) as site:
-            batches, ((pid,), (port,)) = _touches(workload), _start(site, 1)
+            batches, ((pid,), (port,)) = _signal_updates(workload), _start(site, 1)
             before_s = cpu_s(pid)
-            time.sleep(_HEARD_S)
-            figures["idle_cores"] = (cpu_s(pid) - before_s) / _HEARD_S
+            time.sleep(_MEASURED_S)
+            figures["idle_cores"] = (cpu_s(pid) - before_s) / _MEASURED_S
             for kind, sampled in (("sampled", True), ("whole", False)):
                 for rate in _RATES:
-                    heard = noted(
-                        f"{kind} broadcast at {rate:,}", _hearing(site, pid, port, batches, rate, sampled)
+                    cost = noted(
+                        f"{kind} broadcast at {rate:,}",
+                        _reading_cost(site, pid, port, batches, rate, sampled),
                     )
-                    figures |= prefixed(f"{kind}_{rate}_", heard)
+                    figures |= prefixed(f"{kind}_{rate}_", cost)
     return {"log": log, "events": events} | rounded(figures)

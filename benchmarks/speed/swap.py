@@ -18,7 +18,7 @@ _RATE, _MOST_S = 1000, 120
 
 
 def _there_and_back(site: Installation, small: str, large: str) -> float:
-    """Return the seconds until the large one was served."""
+    """Switch to the large model and back. Return the seconds until the large one was served."""
 
     def serve(version: str) -> float:
         line, started = f"serving model {version}", time.perf_counter()
@@ -61,7 +61,7 @@ def swap(servers: LocalStack, small: Workload, large: Workload) -> Figures:
         seconds, worker_ms = _under_load(site, versions, lambda: float(np.max(pacer.send(_RATE, _RATE))))
         worker.kill()
 
-        def ask() -> float:
+        def request_ms() -> float:
             started = time.perf_counter()
             if call(port, "GET", "/v1/recommendations?user_id=visitor-1").status != 200:
                 raise RuntimeError("a request failed during a swap")
@@ -70,9 +70,9 @@ def swap(servers: LocalStack, small: Workload, large: Workload) -> Figures:
             return taken_ms
 
         site.start_server(port := free_ports(1)[0])
-        ask()
+        request_ms()
         return {
             "swap_s": seconds,
             "swap_pause_ms": worker_ms,
-            "swap_api_pause_ms": _under_load(site, versions, ask)[1],
+            "swap_api_pause_ms": _under_load(site, versions, request_ms)[1],
         }

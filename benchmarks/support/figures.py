@@ -1,4 +1,4 @@
-"""Summing up repeated runs."""
+"""Summary statistics of repeated runs."""
 
 import statistics
 import sys

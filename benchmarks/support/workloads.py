@@ -61,7 +61,7 @@ def of_log(folder: Path, name: str) -> Workload:
 
 
 def of_shop(folder: Path, items: int) -> Workload:
-    """The history touches every item. The later clicks are spread evenly too, which is worst for caches."""
+    """The history covers every item. The later clicks are spread evenly too, which is worst for caches."""
 
     def generated() -> dict[str, pa.Table]:
         return {

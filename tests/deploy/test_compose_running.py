@@ -10,12 +10,13 @@ from types import SimpleNamespace
 import pyarrow.parquet as pq
 import pytest
 
+from inference.model.store import ModelStore
 from nextclick.demo.shop import generate_clicks
 from tests.deploy.local_compose import ROOT, LocalCompose
 from tests.support.installation import Installation, call, probe
 from tests.support.traffic import START_MS
 
-# numba opens a kernel's .nbc file to load it, and a draft of that file to save it.
+# The cache opens a kernel's .nbc file to load it, and a draft of that file to save it.
 NOTE_KERNELS = """
 import os, sys
 
@@ -45,7 +46,7 @@ def compiled(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def compose(servers, compiled, tmp_path_factory):
+def stack(servers, compiled, tmp_path_factory):
     folder = tmp_path_factory.mktemp("compose")
     with Installation(servers.kafka, servers.redis, folder) as site:
         names = {name: value for name, value in site.settings.items() if name.endswith(("name", "_topic"))}
@@ -57,10 +58,17 @@ def compose(servers, compiled, tmp_path_factory):
         yield compose
 
 
+@pytest.fixture
+def compose(stack):
+    """Every service is running, also after a test that stopped them."""
+    stack.up(*(stack.services.keys() - stack.processes.keys()))
+    return stack
+
+
 @pytest.fixture(scope="module")
-def lists(compose):
+def lists(stack):
     """What the example consumer prints before there are enough clicks for a model, and after."""
-    site, printed = compose.site, compose.site.folder / "lists.jsonl"
+    site, printed = stack.site, stack.site.folder / "lists.jsonl"
     topics = {"NEXTCLICK_CLICKS_TOPIC": site.clicks, "NEXTCLICK_RECOMMENDATIONS_TOPIC": site.lists}
     variables = os.environ | {"NEXTCLICK_KAFKA": site.kafka, **topics}
 
@@ -78,17 +86,25 @@ def lists(compose):
         consumer = [sys.executable, ROOT / "examples/consumer.py"]
         site.workers.append(subprocess.Popen(consumer, env=variables, stdout=out))
     produce("40")
-    compose.wait_for(lambda: len(read()) == 200)
+    stack.wait_for(lambda: len(read()) == 200)
     before = read()
     produce()
-    compose.wait_for(a_new_visitor_meets_a_model)
+    stack.wait_for(a_new_visitor_meets_a_model)
     return SimpleNamespace(before=before, after=[answer for answer in read() if answer["model"]])
 
 
-def ask(compose, method, path, body=None, token=None):
+def call_api(compose, method, path, body=None, token=None):
     token = token or (compose.volume("token") / "admin").read_text().strip()
     headers = {"Authorization": f"Bearer {token}"}
     return call(compose.ports["api"], method, path, body and json.dumps(body).encode(), headers)
+
+
+def served_model(compose):
+    return call_api(compose, "GET", "/v1/recommendations?user_id=new").json()["model"]
+
+
+def serves_current_model(compose):
+    return served_model(compose) == ModelStore(str(compose.volume("models"))).current()
 
 
 def test_lists_come_before_there_is_a_model(lists):
@@ -98,29 +114,30 @@ def test_lists_come_before_there_is_a_model(lists):
 
 
 def test_a_first_model_goes_live_with_only_clicks_arriving(compose, lists):
-    version, path = lists.after[0]["model"], "/v1/recommendations?user_id=new"
-    assert (compose.volume("models") / version).is_dir()
-    compose.wait_for(lambda: ask(compose, "GET", path).json()["model"] == version)
+    assert (compose.volume("models") / lists.after[0]["model"]).is_dir()
+    compose.wait_for(lambda: serves_current_model(compose))
     compose.wait_for(lambda: all(map(compose.healthy, compose.services)))
 
 
-def test_every_service_answers_the_paths_that_kubernetes_asks(compose):
+def test_every_service_answers_the_paths_that_kubernetes_probes(compose):
     for port, path in product(compose.ports.values(), ("/healthz", "/readyz", "/metrics")):
         compose.wait_for(lambda port=port, path=path: probe(port, path) == 200)
 
 
 def test_the_api_makes_a_private_token(compose):
     assert (compose.volume("token") / "admin").stat().st_mode & 0o777 == 0o600
-    assert ask(compose, "GET", "/v1/recommendations?user_id=u").status == 200
+    assert call_api(compose, "GET", "/v1/recommendations?user_id=u").status == 200
     assert probe(compose.ports["api"], "/v1/recommendations?user_id=u") == 401
 
 
 def test_the_trainer_trains_on_a_folder_of_old_logs(compose, lists, tmp_path):
     clicks = generate_clicks(300, START_MS).select(["user_id", "item_id", "event_type", "timestamp"])
     pq.write_table(clicks, tmp_path / "old.parquet")
-    compose.run("trainer", "train", tmp_path, "--force")
-    path = "/v1/recommendations?user_id=new"
-    compose.wait_for(lambda: ask(compose, "GET", path).json()["model"] != lists.after[0]["model"])
+    version = compose.run("trainer", "train", tmp_path, "--force").strip()
+    assert version != lists.after[0]["model"]
+    assert (compose.volume("models") / version).is_dir()
+    compose.wait_for(lambda: serves_current_model(compose))
+    assert served_model(compose) != lists.after[0]["model"]
 
 
 def test_services_use_only_kernels_that_compile_provides(compose, lists, compiled):
@@ -133,13 +150,13 @@ def test_services_use_only_kernels_that_compile_provides(compose, lists, compile
         ("GET", f"/v1/features?user_id={user_id}"),
         ("DELETE", f"/v1/users?user_id={user_id}"),
     ]:
-        compose.wait_for(lambda request=request: ask(compose, *request).status in (200, 202))
+        compose.wait_for(lambda request=request: call_api(compose, *request).status in (200, 202))
     assert "0 rejected" in compose.run("worker", "check", "--topic", compose.site.clicks)
     used = set((compose.site.folder / "kernels").read_text().splitlines())
     assert any("run_job" in kernel for kernel in used)
     assert sorted(used - compiled) == []
 
 
-def test_services_stop_in_time_and_leave_nothing_outside_their_volumes(compose):
+def test_services_stop_in_time_and_leave_nothing_outside_their_volumes(compose, lists):
     assert {name: compose.stop(name) for name in compose.services} == dict.fromkeys(compose.services, 0)
     assert list(compose.home.iterdir()) == []

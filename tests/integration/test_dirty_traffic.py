@@ -17,7 +17,7 @@ def lists_by_visitor(site):
     return visitors
 
 
-def test_each_kind_of_dirt_has_its_counted_outcome(site):
+def test_each_kind_of_bad_record_has_its_counted_outcome(site):
     rejected = {
         "bad_json": [b'{"user_id": "u', b"\x00\x01"],
         "bad_utf8": [b'{"user_id":"\xff","item_id":"i"}'],
@@ -88,7 +88,7 @@ def test_compressed_topics_are_read(site):
     assert [site.visitor(codec)["window"] for codec in codecs] == [{"view": 500}] * 4
 
 
-def test_a_letter_too_large_for_its_topic_is_cut_and_blocks_nothing(site):
+def test_a_dead_letter_too_large_for_its_topic_is_cut_and_blocks_nothing(site):
     site.create_topic(site.clicks, 1, max_message_bytes="5000000")
     site.create_topic(site.dead_letters, 1)
     site.send([b"x" * 2_000_000, click("u")], message_max_bytes=5_000_000)
@@ -98,7 +98,7 @@ def test_a_letter_too_large_for_its_topic_is_cut_and_blocks_nothing(site):
     assert (len(letter.value()), dict(letter.headers())["cut"]) == (256 * 1024, b"true")
 
 
-def test_dead_letters_are_grouped_and_resent_once_as_the_mapping_is_mended(site):
+def test_dead_letters_are_grouped_and_resent_once_as_the_mapping_is_fixed(site):
     order = {"user_id": "ann", "timestamp": START_MS, "products": [{"sku": "a"}, {"ref": "b"}]}
     site.create_topic(site.clicks, 1)
     site.send([b"broken", {"who": "cy", "item_id": "d"}, order, click("bob", None, ref="c")])

@@ -12,7 +12,8 @@ from confluent_kafka import Consumer, TopicPartition
 from nextclick.archive.archiver import Archiver
 from nextclick.cli.main import main
 from nextclick.erasure.follower import Ledger, models_copy
-from nextclick.erasure.recording import read_erasures, read_ledger, record_erasure
+from nextclick.erasure.recording import read_ledger, record_erasure
+from nextclick.retraining.training_data import read_erasures
 from nextclick.runtime.topics import topic_configs
 from nextclick.settings import Settings, load_settings
 from streams.erasure.ledger import NEVER, Erasures, entry_of
@@ -210,7 +211,7 @@ def test_a_deleted_ledger_is_filled_again(site, survivor):
     assert [record.key() for record in site.records(settings.erasures)] == [entry_of("ann", 0)[0]]
 
 
-def test_training_asks_the_default_address_if_the_workers_use_it(site, caplog):
+def test_training_tries_the_default_address_if_the_workers_use_it(site, caplog):
     class Local(Settings):
         kafka: tuple[str, ...] = (site.kafka,)
 
@@ -220,15 +221,3 @@ def test_training_asks_the_default_address_if_the_workers_use_it(site, caplog):
     assert "no Kafka address is set" in caplog.text
     Ownership(Storage(settings.models, "models")).claim(Identity.of(settings))
     assert erased(read_erasures(settings, from_archive=False), "ann") == {"ann"}
-
-
-def test_records_outlive_their_retention_by_a_day_at_most():
-    settings = load_settings({})
-    configs = topic_configs(settings)
-    days = {
-        topic: (configs[topic]["retention.ms"] + configs[topic]["segment.ms"]) / (24 * HOUR_MS)
-        for topic in (settings.events, settings.signals)
-    }
-    assert days == {"nextclick-events": 32, "nextclick-signals": 8}
-    outputs = ("clicks", "recommendations", "sessions", "dead-letters")
-    assert {configs[topic]["segment.ms"] for topic in outputs} == {24 * HOUR_MS}

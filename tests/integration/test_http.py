@@ -51,12 +51,12 @@ class Api(NamedTuple):
         path += f"?{urlencode(query, doseq=True)}" * bool(query)
         return self.once_redis_answers(lambda: call(self.port, method, path, body, headers))
 
-    def once_redis_answers(self, ask):
-        """Ask again while the server finds Redis too slow, as it may on a busy machine."""
+    def once_redis_answers(self, request):
+        """Retry while the server finds Redis too slow, as it may on a busy machine."""
         replies = []
 
         def answered():
-            replies.append(ask())
+            replies.append(request())
             return not re.search(r'"degraded":true}$|^{"error":"(no )?Redis', replies[-1].text)
 
         self.site.wait_for(answered)

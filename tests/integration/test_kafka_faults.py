@@ -78,14 +78,14 @@ def test_a_topic_that_cannot_be_described_is_not_taken_for_missing(site, setting
         asyncio.run(describe())
 
 
-def test_asking_about_a_topic_does_not_create_it(site, settings):
-    async def ask():
+def test_describing_a_topic_does_not_create_it(site, settings):
+    async def describe():
         consumer = AIOKafkaConsumer(**client_options(settings))
         async with consuming(consumer, []), Cluster.connect(settings) as cluster:
             await consumer._client.add_topic(site.lists)
             await cluster.ensure({site.sessions: {}})  # the controller takes requests in order
 
-    asyncio.run(ask())
+    asyncio.run(describe())
     assert site.partitions(site.lists) == []
 
 

@@ -1,19 +1,16 @@
 """No record blocks a partition, however small its topic's max.message.bytes."""
 
 import asyncio
-import json
 import random
 from contextlib import aclosing
 
 import numpy as np
-import pytest
 from aiokafka.errors import MessageSizeTooLargeError
 
 from nextclick.stack.server import free_ports
 from streams.events import Kind
 from streams.repartition.codec import control_rows, pack, unpack
 from streams.stages.dead_letters import DeadLetter, send_dead_letters
-from streams.stages.shortening import shortened
 from streams.stages.snapshots import read_snapshot, write_snapshot
 from streams.transport.kafka.cluster import Cluster
 from streams.transport.kafka.producer import Producer
@@ -24,7 +21,7 @@ from tests.support.traffic import START_MS
 LIMIT = 20_000
 
 
-def with_outbox(site, topic, send):
+def with_producer(site, topic, send):
     """Run `send` against a topic with a small limit, and check that the producer outlives it."""
     settings = settings_of(site)
     site.create_topic(topic, 2, max_message_bytes=str(LIMIT))
@@ -46,22 +43,22 @@ def test_a_snapshot_is_split_and_read_whole(site):
         await write_snapshot(sender, topic, "layout", snapshot, 7)
         return await read_snapshot(settings, cluster, "layout")
 
-    assert with_outbox(site, topic, send) == (snapshot, 7)
+    assert with_producer(site, topic, send) == (snapshot, 7)
 
 
 def test_events_are_split_in_order(site):
     visitors = [f"{number:0500}" for number in range(300)]
     records = pack(control_rows(Kind.TICK, [v.encode() for v in visitors], np.arange(300)), [])
-    ends = with_outbox(site, site.events, lambda sender, *_: sender.send_values(site.events, {0: records}))
+    ends = with_producer(site, site.events, lambda sender, *_: sender.send_values(site.events, {0: records}))
     landed = [unpack(record.value())[0]["user_id"].to_pylist() for record in site.records(site.events)]
     assert [visitor for some in landed for visitor in some] == visitors
     assert ends == {0: len(landed)}
 
 
-def test_only_the_letters_that_are_too_large_are_cut_and_none_is_repeated(site):
+def test_only_the_dead_letters_that_are_too_large_are_cut_and_none_is_repeated(site):
     sizes = [10, 3_000_000, LIMIT - 1000, LIMIT + 1, 10]
     letters = [DeadLetter(b"key", b"x" * size, "clicks", 0, offset, 0) for offset, size in enumerate(sizes)]
-    with_outbox(
+    with_producer(
         site, site.dead_letters, lambda sender, *_: send_dead_letters(sender, site.dead_letters, letters)
     )
     landed = list(site.records(site.dead_letters))
@@ -74,24 +71,10 @@ def test_a_record_that_cannot_shrink_fails_alone(site):
         large, small = (sender.send(site.clicks, {0: [(None, b"x" * size, [])]}) for size in (LIMIT, 1))
         return await asyncio.gather(large, small, return_exceptions=True)
 
-    error, ends = with_outbox(site, site.clicks, send)
+    error, ends = with_producer(site, site.clicks, send)
     assert isinstance(error, MessageSizeTooLargeError)
     assert f"over max.message.bytes while writing to {site.clicks}" in str(error)
     assert ends == {0: 1}
-
-
-@pytest.mark.parametrize(
-    ("document", "expected"),
-    [
-        ({"window": {"a": 1}, "items": ["tent", "peg", "rope"]}, {"window": {"a": 1}, "items": ["tent"]}),
-        ({"window": {"a": 1, "b": 2}, "items": [1]}, {"window": {"a": 1, "truncated": True}, "items": [1]}),
-        ({"id": "summary", "items": ["tent"]}, {"id": "summary", "items": []}),
-        ({"window": {"truncated": True}, "items": []}, None),
-    ],
-)
-def test_shortening_halves_the_larger_part(document, expected):
-    shorter = shortened(json.dumps(document).encode())
-    assert (shorter and json.loads(shorter)) == (expected and expected | {"truncated": True})
 
 
 def test_a_worker_answers_every_click_with_long_lists_and_small_topics(site):

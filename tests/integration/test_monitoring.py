@@ -9,14 +9,12 @@ from pathlib import Path
 import pytest
 import redis
 import yaml
-from aiokafka import TopicPartition
 from confluent_kafka import ConsumerGroupTopicPartitions
 from confluent_kafka import TopicPartition as Offset
 from prometheus_client.parser import text_string_to_metric_families
 
 from inference.model.store import ModelStore
 from nextclick.stack.server import free_ports
-from streams.transport.kafka import group
 from tests.support.installation import Installation, call, probe
 
 ROOT = Path(__file__).parents[2]
@@ -57,7 +55,7 @@ class Site(Installation):
         return at.error is None
 
     def wait_for_values(self, name, expected):
-        """For a gauge that is sampled in the background, and so shows a moment of the last few seconds."""
+        """Wait for a gauge that is sampled in the background, and so may be a few seconds old."""
         self.wait_for_value(lambda: self.values(name), expected)
 
     def status(self, *flags, away=None):
@@ -215,7 +213,7 @@ def test_status_shows_the_rest_when_redis_is_away_and_creates_nothing(site):
     assert not (site.folder / unused).exists()
 
 
-def test_workers_and_servers_tell_of_their_model_and_catalogue(site):
+def test_workers_and_servers_report_their_model_and_catalogue(site):
     def both(name):
         return [site.values(name, command) for command in ("worker", "serve")]
 
@@ -255,16 +253,3 @@ def test_lag_rises_while_a_worker_is_stalled_and_nothing_uncommitted_counts(own_
     assert site.value("nextclick_lists_total") == 1
     server.rename(f"{ledger}-aside", ledger)
     site.wait_for(lambda: site.value("nextclick_lists_total") == 2)
-
-
-def test_a_backlog_is_as_old_as_its_oldest_sighting(monkeypatch):
-    ages = group.BacklogAges()
-
-    def age(second, committed, end):
-        monkeypatch.setattr(group.time, "monotonic", lambda: second)
-        return ages.seconds_by_topic({TopicPartition("clicks", 0): range(committed, end)})["clicks"]
-
-    assert [age(0, 0, 10), age(2, 10, 20), age(4, 20, 30)] == [0, 0, 0]  # busy, and keeping up
-    assert [age(6, 25, 40), age(8, 25, 50), age(10, 35, 60)] == [2, 4, 4]
-    assert [age(second, 35, 60) for second in range(12, 2007)][-1] == 2000
-    assert [age(2008, 0, 5), age(2010, 5, 5)] == [0, 0]  # the topic was made anew

@@ -1,4 +1,4 @@
-"""What a worker will not start on, and how it says so."""
+"""Conditions under which a worker refuses to run, and its error messages."""
 
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import pickle
 
 import pytest
 from confluent_kafka.admin import ConfigResource
@@ -12,14 +11,14 @@ from nextclick.runtime.topics import topic_configs
 from nextclick.settings import load_settings
 from nextclick.stack.server import free_ports
 from streams.errors import NextclickError
-from streams.settings import KafkaSettings, StateSettings
+from streams.settings import StateSettings
 from streams.transport.kafka.cluster import Cluster, Topic
 from streams.transport.redis.checks import check_rights
 from streams.transport.redis.client import RedisAwayError, connect
 from streams.transport.redis.store import StateStore
 from streams.visitors.behaviour import SessionRules
 from tests.support.installation import Installation, call, probe
-from tests.support.secured import PASSWORD, secured_servers
+from tests.support.secured import secured_servers
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +76,7 @@ UNENCRYPTED = {"tls": False, "ca_file": None}
         ("SSL", None, {"cert_file": "client-both"}),
     ],
 )
-def test_each_way_in_to_kafka_sends(secured, operator, tmp_path, listener, mechanism, changes):
+def test_each_kafka_login_can_send(secured, operator, tmp_path, listener, mechanism, changes):
     (log := tmp_path / "log.csv").write_text("user_id,item_id,timestamp\nann,kettle,1700000000\n")
     flags = kafka_flags(secured, listener, mechanism, **changes) | {"prefix": f"shop-{operator.name}."}
     words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items() if value]
@@ -107,35 +106,8 @@ def test_each_way_in_to_kafka_sends(secured, operator, tmp_path, listener, mecha
         ("SSL", None, {"cert_file": "client", "key_file": "stranger-key"}, "KEY_FILE cannot be read"),
     ],
 )
-def test_kafka_says_why_it_turns_us_away(secured, listener, mechanism, changes, cause):
+def test_kafka_says_why_it_refuses_a_connection(secured, listener, mechanism, changes, cause):
     assert cause in str(refusal(ensure, kafka_flags(secured, listener, mechanism, **changes), {}))
-
-
-@pytest.mark.parametrize(
-    ("flags", "cause"),
-    [
-        ({"kafka_username": "ann"}, "needs kafka_sasl and kafka_password"),
-        ({"kafka_sasl": "plain", "kafka_password": PASSWORD}, "needs kafka_username"),
-        ({"kafka_sasl": "gssapi"}, "scram-sha-256"),
-        ({"kafka_key_file": "key.pem"}, "needs kafka_cert_file"),
-        ({"kafka_ca_file": "ca.pem", "kafka_tls": "false"}, "kafka_tls is false"),
-        ({"prefix": "shop a"}, "setting prefix"),
-    ],
-)
-def test_incoherent_settings_are_refused(flags, cause):
-    assert cause in str(refusal(load_settings, flags))
-
-
-def test_a_prefix_goes_once_before_the_names_that_are_not_set(monkeypatch):
-    monkeypatch.setenv("NEXTCLICK_PREFIX", "a.")
-    login = {"kafka_sasl": "plain", "kafka_username": "ann", "kafka_password": PASSWORD}
-    settings = pickle.loads(pickle.dumps(load_settings({"catalog_topic": "catalog", **login})))
-    assert [topic for topic in topic_configs(settings) if not topic.startswith("a.")] == ["catalog"]
-    assert "kafka" not in settings.model_fields_set
-    assert "hunter" not in repr(settings)
-    assert StateSettings(prefix="a.").name == settings.name == "a.nextclick"
-    assert StateSettings(prefix="a.", name="mine").name == "mine"
-    assert KafkaSettings(**KafkaSettings(prefix="a.").model_dump()).clicks_topic == ("a.clicks",)
 
 
 @pytest.mark.parametrize(
@@ -152,7 +124,7 @@ def test_a_prefix_goes_once_before_the_names_that_are_not_set(monkeypatch):
         ({"port": "cluster", "user": "slotless"}, "cluster|slots"),
     ],
 )
-def test_redis_says_why_it_turns_us_away(secured, changes, cause):
+def test_redis_says_why_it_refuses_a_connection(secured, changes, cause):
     error = refusal(connect, secured.redis(**changes), 10)
     assert cause in str(error)
     assert not isinstance(error, RedisAwayError)

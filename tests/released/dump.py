@@ -60,9 +60,9 @@ def topic_id(site, name):
 
 
 def group_offsets(site):
-    """Ask with aiokafka: confluent-kafka reads past the end of an offset's metadata."""
+    """Fetch the group's offsets with aiokafka: confluent-kafka reads past the end of an offset's metadata."""
 
-    async def ask():
+    async def fetch():
         admin = AIOKafkaAdminClient(bootstrap_servers=site.kafka)
         try:
             await admin.start()
@@ -70,7 +70,7 @@ def group_offsets(site):
         finally:
             await admin.close()
 
-    return asyncio.run(ask())
+    return asyncio.run(fetch())
 
 
 def dump_topic(site, name, offsets):

@@ -32,7 +32,7 @@ FIELDS = ["user_id", "item_id", "event_type", "timestamp"]
 DAY_MS = 86_400_000
 END_MS = START_MS + 7 * DAY_MS
 ERASED = ("visitor-3", "visitor-4")  # the second while the archiver is stopped
-SHELF = ["Dome tent", "Sleeping bag", "Head torch", "Tarp", "Lantern"]
+PRODUCTS = ["Dome tent", "Sleeping bag", "Head torch", "Tarp", "Lantern"]
 
 
 def week_of_clicks():
@@ -49,7 +49,7 @@ def week_of_clicks():
 def last_minutes(visitors):
     """Return clicks that leave each visitor with an open session, the erased first."""
     return [
-        {"user_id": user, "item_id": SHELF[(n + step) % 5], "timestamp": END_MS + 10_000 * n + step}
+        {"user_id": user, "item_id": PRODUCTS[(n + step) % 5], "timestamp": END_MS + 10_000 * n + step}
         for n, user in enumerate([ERASED[1], *visitors])
         for step in range(1 + n % 3)
     ]
@@ -172,7 +172,10 @@ def make(site, sample):
         shutil.copytree(site.folder / name, sample / name)
     dump(site).write(sample / "servers.json.gz")
 
-    everyone, items = [*visitors, *ERASED, "fast clock"], [*SHELF, *(c["item_id"] for c in clicks[1:100:10])]
+    everyone, items = (
+        [*visitors, *ERASED, "fast clock"],
+        [*PRODUCTS, *(c["item_id"] for c in clicks[1:100:10])],
+    )
     expected |= {"visitors": features(site, everyone), "totals": readings.totals(site)}
     expected |= {"items": items, "signals": readings.signals(site, items)}
     expected["after"] = take_over(site, clicks + last_minutes(visitors) + waiting, everyone)

@@ -39,14 +39,14 @@ def totals(site):
 
 
 def answer_with_redis(site, port, path):
-    """Ask again if the server found Redis too slow, as it may on a busy machine."""
+    """Retry if the server found Redis too slow, as it may on a busy machine."""
     answer = {}
     site.wait_for(lambda: answer.update(call(port, "GET", path).json()) or not answer["degraded"])
     return answer
 
 
 def signals(site, items):
-    """Ask a server that has no model, so that its lists come from the live signals alone."""
+    """Query a server that has no model, so that its lists come from the live signals alone."""
     (port,) = free_ports(1)
     server = site.start_server(port, "--models", "no-models")
     paths = ["/v1/recommendations?user_id=stranger&k=20"]

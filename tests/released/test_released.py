@@ -98,7 +98,7 @@ def test_training_reads_the_archive_less_those_whom_the_erasure_copies_name(site
 def test_an_installation_goes_on_where_the_release_stopped(site, sample, restore, expected):
     restore.redis()
     restore.archive(sample / "archive")
-    restore.offsets(rewound=site.clicks)  # only the marks in Redis and in the archive tell what is a repeat
+    restore.offsets(rewound=site.clicks)  # so only the high-water marks can detect repeats
     assert_same_visitors(site, expected["visitors"])
     totals = readings.totals(site)
     assert (

@@ -1,4 +1,4 @@
-"""Known traffic: what was sent, where it landed, and what must have become of it."""
+"""Sends known traffic, records where it landed, and checks what the workers made of it."""
 
 import json
 import random
@@ -38,7 +38,7 @@ class Findings(NamedTuple):
     changed_seq: int
     wrong_outcomes: int
     wrong_sessions: int  # visitors whose closed sessions differ
-    wrong_touches: int  # missing from a worker's live signals, or counted twice there
+    wrong_touches: int  # signal updates missing from a worker's live signals, or counted twice there
     # These are noted by the injections that provoke them.
     repeated_letters: int = 0  # for clicks whose offsets were committed
     deleted_in_lists: int = 0
@@ -46,7 +46,7 @@ class Findings(NamedTuple):
     uncompacted_topics: int = 0
 
 
-class Ledger:
+class Auditor:
     def __init__(self, site: Installation, seed: int) -> None:
         self.sent: list[Sent] = []
         self.expired: list[Sent] = []  # deleted before a worker could read them
@@ -56,7 +56,7 @@ class Ledger:
         self._random = random.Random(seed)
         self._bursts = 0
 
-    def turn_visitors_over(self) -> None:
+    def use_new_visitors(self) -> None:
         """Have the next burst share no visitor with earlier ones."""
         self._bursts += 1
 
@@ -77,13 +77,13 @@ class Ledger:
             elif dice < 0.04:
                 values.append(("ignored", json.dumps(click | {"event_type": IGNORED_TYPE}).encode()))
             else:
-                if dice > 0.5:  # with no id, only the worker's own care keeps it from counting twice
+                if dice > 0.5:  # with no id, only the high-water marks stop it counting twice
                     del click["event_id"]
                 values += [("click", json.dumps(click).encode())] * (2 if dice < 0.06 else 1)
         return values
 
     def burst(self, count: int, seconds: float = 0, producer: Producer | None = None) -> list[Sent]:
-        """Send about `count` records with no key, spread over `seconds`, and return them unentered."""
+        """Send about `count` records with no key, spread over `seconds`, and return them unrecorded."""
         producer = self._site.producer() if producer is None else producer
         landed: list[Sent] = []
 
@@ -107,7 +107,7 @@ class Ledger:
     def _clicks(self) -> dict[str, list[naive.Click]]:
         return naive.by_visitor(json.loads(sent.value) for sent in self.sent if sent.outcome == "click")
 
-    def _touches(self) -> int:
+    def _signal_updates(self) -> int:
         """All types here weigh the same, so each visitor counts once for each of their items."""
         return sum(len({click.get("item_id") for click in own} - {None}) for own in self._clicks().values())
 
@@ -122,8 +122,8 @@ class Ledger:
             wrong += [summary for summary in published.get(user, []) if summary[0] < last[0]] != closed
         return wrong
 
-    def audit(self, touches: Sequence[float]) -> Findings:
-        """`touches` is what each worker's live signals have counted."""
+    def audit(self, signal_updates: Sequence[float]) -> Findings:
+        """`signal_updates` is what each worker's live signals have counted."""
         site, clicks, behaviour = self._site, self._clicks(), Behaviour(BehaviourSettings())
         seqs, newest = defaultdict(list), {}
         for answer in sorted(site.read(site.lists), key=lambda answer: answer["seq"]):
@@ -161,21 +161,21 @@ class Ledger:
         outcomes = Counter(sent.outcome for sent in self.sent)
         outcomes.update(accepted=len(answered), duplicate=outcomes.pop("click") - len(answered))
         outcomes.subtract(name.partition(":")[0] for name in site.counts().elements())
-        letters = {record.value() for record in site.records(site.dead_letters)}
-        # A killed broker can forget that it deleted records. Read again, its rejects get letters.
-        letters -= {sent.value for sent in self.expired}
-        unlettered = letters ^ {sent.value for sent in self.sent if sent.outcome == "rejected"}
-        if unlettered or any(outcomes.values()):
+        dead_letters = {record.value() for record in site.records(site.dead_letters)}
+        # A killed broker can forget that it deleted records. Read again, its rejects are dead-lettered.
+        dead_letters -= {sent.value for sent in self.expired}
+        misplaced = dead_letters ^ {sent.value for sent in self.sent if sent.outcome == "rejected"}
+        if misplaced or any(outcomes.values()):
             print(
-                f"outcomes expected less counted: {dict(outcomes)}; letters astray: {unlettered}",
+                f"outcomes expected less counted: {dict(outcomes)}; dead letters astray: {misplaced}",
                 file=sys.stderr,
             )
             print(*(line for line in site.log().splitlines() if " ERROR " in line), sep="\n", file=sys.stderr)
         return Findings(
             *(lost, twice, wrong_states, missing, len(seqs) - (len(answered) - missing)),
             changed_seq=sum(len(set(own)) > 1 for own in seqs.values()),
-            wrong_outcomes=sum(map(abs, outcomes.values())) + len(unlettered),
+            wrong_outcomes=sum(map(abs, outcomes.values())) + len(misplaced),
             wrong_sessions=self._wrong_sessions(clicks),
-            wrong_touches=round(sum(abs(count - self._touches()) for count in touches)),
+            wrong_touches=round(sum(abs(count - self._signal_updates()) for count in signal_updates)),
             **self.noted,
         )

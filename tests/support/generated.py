@@ -1,4 +1,4 @@
-"""Generated logs, and short ways to train on them and view them."""
+"""Generated logs, and helpers that train on them and build visitor views from them."""
 
 import numpy as np
 import pyarrow as pa
@@ -69,7 +69,7 @@ def views_of(log, batch_rows=None):
 
 
 def read(ranker, views):
-    """Rank, and spell each list as (item, score, reason) triples."""
+    """Rank, and return each list as (item, score, reason) triples."""
     lists = ranker.rank(views)
     texts = (lists.item_ids.data, views.text, lists.live_text, lists.catalog_text)
     return [

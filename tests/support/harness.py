@@ -1,4 +1,4 @@
-"""Streaming known events through real servers while something goes wrong."""
+"""Streams known events through real servers and workers, and injects faults meanwhile."""
 
 import random
 import subprocess
@@ -11,7 +11,7 @@ from pathlib import Path
 from redis.exceptions import RedisClusterException, RedisError
 
 from nextclick.stack.server import free_ports
-from tests.support.audit import IGNORED_TYPE, Findings, Ledger
+from tests.support.audit import IGNORED_TYPE, Auditor, Findings
 from tests.support.installation import Installation, metric, probe
 from tests.support.servers import Failover, Servers, running, running_with_pair
 
@@ -22,11 +22,11 @@ Worker = subprocess.Popen[bytes]
 
 
 class Harness:
-    """Two workers run between faults."""
+    """Keeps two workers running between faults."""
 
     def __init__(self, servers: Servers, site: Installation, seed: int) -> None:
         self.servers, self.site, self.random = servers, site, random.Random(seed)
-        self.ledger = Ledger(site, seed)
+        self.auditor = Auditor(site, seed)
         self.exits_s: list[float] = []
         self.workers: dict[Worker, int] = {}  # with their ports
         self._over_at = 0.0
@@ -38,14 +38,14 @@ class Harness:
         return worker
 
     def take_worker(self) -> Worker:
-        """Return a worker that is no longer counted on."""
+        """Pick a random worker and remove it from `workers`. The caller stops it."""
         del self.workers[worker := self.random.choice(list(self.workers))]
         return worker
 
     def ready(self) -> list[bool]:
         return [probe(port, "/readyz") == 200 for port in self.workers.values()]
 
-    def fill_up(self) -> None:
+    def ensure_workers(self) -> None:
         while len(self.workers) < 2:
             self.add_worker()
         self.site.wait_for(lambda: all(self.ready()))
@@ -55,7 +55,7 @@ class Harness:
 
         def done() -> bool:
             with suppress(RedisError, RedisClusterException):
-                return self.site.counts().total() >= len(self.ledger.sent)
+                return self.site.counts().total() >= len(self.auditor.sent)
             return False
 
         with suppress(TimeoutError):
@@ -63,39 +63,41 @@ class Harness:
 
     @contextmanager
     def mid_stream(self) -> Iterator[None]:
-        """Run the block at a random moment of a burst."""
+        """Run the block at a random time during a burst."""
         with ThreadPoolExecutor(1) as pool:
-            sending = pool.submit(self.ledger.send, BURST, BURST_S)
+            sending = pool.submit(self.auditor.send, BURST, BURST_S)
             time.sleep(self.random.uniform(0.1, BURST_S))
             yield
             self.note_cause_over()
             sending.result()
 
     def note_cause_over(self) -> None:
-        """Start the time of the recovery."""
+        """Start timing the recovery."""
         self._over_at = time.monotonic()
 
     def inject(self, fault: Callable[["Harness"], None]) -> float:
-        """Return the seconds that recovery took."""
-        self.fill_up()
+        """Run a fault, and return the seconds that recovery took."""
+        self.ensure_workers()
         self._over_at = 0.0
         # librdkafka keeps a deleted topic's epochs, and never finds the coordinator after a broker's restart.
         vars(self.site).pop("admin", None)
         fault(self)
         over_at = self._over_at or time.monotonic()
-        self.ledger.send(PROBE)  # reaches every partition, so all must be served again
+        self.auditor.send(PROBE)  # reaches every partition, so all must be served again
         self.settle()
         return time.monotonic() - over_at
 
     def audit(self) -> Findings:
-        def touches() -> list[float]:
+        def signal_updates() -> list[float]:
             return [metric(port, "nextclick_touches_total") for port in self.workers.values()]
 
-        self.fill_up()
+        self.ensure_workers()
         with suppress(TimeoutError):
-            self.site.wait_for(self.ledger.sessions_are_out, 30, pause_s=1)
-            self.site.wait_for(lambda: len(set(touches())) == 1, 30, pause_s=0.5)  # each reads the other's
-        return self.ledger.audit(touches())
+            self.site.wait_for(self.auditor.sessions_are_out, 30, pause_s=1)
+            self.site.wait_for(
+                lambda: len(set(signal_updates())) == 1, 30, pause_s=0.5
+            )  # each reads the other's
+        return self.auditor.audit(signal_updates())
 
     def terminate(self, worker: Worker) -> None:
         started = time.monotonic()

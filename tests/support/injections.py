@@ -1,4 +1,4 @@
-"""The faults. Each returns when its cause is over."""
+"""The faults that the harness injects. Each returns once the fault has ended."""
 
 import signal
 import sys
@@ -37,7 +37,7 @@ def terminate(h: Harness) -> None:
 def join_and_leave(h: Harness) -> None:
     h.add_worker()
     while not all(h.ready()):
-        h.ledger.send(BURST // 2, BURST_S)
+        h.auditor.send(BURST // 2, BURST_S)
     terminate(h)
 
 
@@ -47,7 +47,7 @@ def freeze(h: Harness) -> None:
     with h.mid_stream():
         frozen.send_signal(signal.SIGSTOP)
     h.settle()
-    h.ledger.send(PROBE)
+    h.auditor.send(PROBE)
     h.settle()
     with h.mid_stream():
         frozen.send_signal(signal.SIGCONT)
@@ -131,10 +131,10 @@ def aborted_transactions(h: Harness) -> None:
     producer.init_transactions(60)
     for commit in h.random.sample([True, True, False, False], 4):
         producer.begin_transaction()
-        records = h.ledger.burst(BURST // 4, 0.1, producer)
+        records = h.auditor.burst(BURST // 4, 0.1, producer)
         if commit:
             producer.commit_transaction(60)
-            h.ledger.sent += records
+            h.auditor.sent += records
         else:
             producer.abort_transaction(60)
 
@@ -145,8 +145,8 @@ def topic_recreated(h: Harness) -> None:
     site.admin.delete_topics([site.clicks])[site.clicks].result()
     with suppress(KafkaException):  # a worker may have created it already
         site.create_topic(site.clicks, 3, len(h.servers.brokers))
-    h.ledger.turn_visitors_over()
-    h.ledger.send(BURST)
+    h.auditor.use_new_visitors()
+    h.auditor.send(BURST)
 
 
 def more_partitions(h: Harness) -> None:
@@ -164,16 +164,16 @@ def _stop_all(h: Harness) -> None:
 def records_expired(h: Harness) -> None:
     """Retention deletes clicks that no worker has read. They are gone, and the worker must say which."""
     _stop_all(h)
-    expired, site = h.ledger.burst(PROBE), h.site
-    h.ledger.expired += expired
+    expired, site = h.auditor.burst(PROBE), h.site
+    h.auditor.expired += expired
     if h.random.random() < 0.5:  # by Kafka's defaults, both last a week
         _forget_group(h)
     ends = {sent.partition: sent.offset + 1 for sent in sorted(expired, key=lambda sent: sent.offset)}
     site.delete_records(site.clicks, ends)
-    h.fill_up()
+    h.ensure_workers()
     for partition, end in ends.items():
         if f"to {end - 1} of {site.clicks} partition {partition} were deleted unread" not in site.log():
-            raise RuntimeError(f"no worker told of the loss in partition {partition}")
+            raise RuntimeError(f"no worker logged the loss in partition {partition}")
 
 
 def _forget_group(h: Harness) -> None:
@@ -189,8 +189,8 @@ def group_offsets_expired(h: Harness) -> None:
     """Kafka forgets an idle group, so all click topics are read again from their start."""
     _stop_all(h)
     _forget_group(h)
-    h.ledger.send(BURST)
-    h.fill_up()
+    h.auditor.send(BURST)
+    h.ensure_workers()
 
 
 ON_WORKERS = (kill, terminate, join_and_leave, freeze)

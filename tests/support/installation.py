@@ -1,4 +1,4 @@
-"""Driving nextclick from outside, as its users do: its command line, and another Kafka client."""
+"""Drives nextclick from outside, as its users do: through its command line, and with another Kafka client."""
 
 import asyncio
 import json

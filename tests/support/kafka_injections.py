@@ -1,4 +1,4 @@
-"""Faults of Kafka's own making. Each notes in the ledger what it finds, for the audit."""
+"""Faults that come from Kafka's own behaviour. Each adds what it finds to the audit."""
 
 import asyncio
 import json
@@ -53,17 +53,17 @@ def _pad_offsets_topic(h: Harness) -> None:
 
 
 def coordinator_loading(h: Harness) -> None:
-    """Workers ask for their offsets while a restarted broker loads them. No committed click is read again."""
+    """Workers fetch their offsets while a restarted broker loads them. No committed click is read again."""
     _pad_offsets_topic(h)
-    h.ledger.send(BURST // 4)
+    h.auditor.send(BURST // 4)
     h.site.wait_for(lambda: _clicks_are_committed(h), pause_s=0.2)
-    earlier = {sent.value for sent in h.ledger.sent if sent.outcome == "rejected"}
-    with tools.new_records(h.site, h.site.dead_letters) as letters:
+    earlier = {sent.value for sent in h.auditor.sent if sent.outcome == "rejected"}
+    with tools.new_records(h.site, h.site.dead_letters) as dead_letters:
         crash(h.servers.brokers[0])  # with no batch under way, so that the workers claim again at once
         h.note_cause_over()
-        h.ledger.send(PROBE)
+        h.auditor.send(PROBE)
         h.settle()
-    h.ledger.noted["repeated_letters"] += sum(letter.value() in earlier for letter in letters)
+    h.auditor.noted["repeated_letters"] += sum(record.value() in earlier for record in dead_letters)
 
 
 def _write_products(h: Harness, *, deleted: bool) -> None:
@@ -87,12 +87,12 @@ def catalog_compacted(h: Harness) -> None:
         raise RuntimeError("compaction left no empty control batch")
     tools.set_config(site, topic, {"delete.retention.ms": "86400000", "segment.ms": "86400000"})
     h.terminate(h.take_worker())
-    h.fill_up()
+    h.ensure_workers()
     with tools.new_records(site, site.lists) as lists:
-        h.ledger.send(BURST // 2)
+        h.auditor.send(BURST // 2)
         h.settle()
     shown = (item["item_id"] for answer in lists for item in json.loads(answer.value() or b"")["items"])
-    h.ledger.noted["deleted_in_lists"] += sum(item in _PRODUCTS for item in shown)
+    h.auditor.noted["deleted_in_lists"] += sum(item in _PRODUCTS for item in shown)
     _write_products(h, deleted=False)
 
 
@@ -105,9 +105,9 @@ def message_limits(h: Harness) -> None:
     with h.mid_stream():
         for topic, limit in limits.items():
             tools.set_config(site, topic, {"max.message.bytes": limit})
-    h.ledger.send(BURST // 2)
+    h.auditor.send(BURST // 2)
     h.settle()
-    h.ledger.noted["blocked_records"] += max(0, len(h.ledger.sent) - site.counts().total())
+    h.auditor.noted["blocked_records"] += max(0, len(h.auditor.sent) - site.counts().total())
     for topic, limit in usual.items():
         tools.set_config(site, topic, {"max.message.bytes": limit})
 
@@ -127,7 +127,7 @@ def compacted_topics_deleted(h: Harness) -> None:
             _write_products(h, deleted=False)
     with suppress(TimeoutError):
         site.wait_for(lambda: not uncompacted(), 30)
-    h.ledger.noted["uncompacted_topics"] += uncompacted()
+    h.auditor.noted["uncompacted_topics"] += uncompacted()
 
 
 ON_KAFKA = (coordinator_loading, catalog_compacted, message_limits, compacted_topics_deleted)

@@ -36,7 +36,7 @@ def standing(clicks: list[Click], gap_ms: int = GAP_MS, window_ms: int = WINDOW_
 
 
 def standing_of(answer: Mapping[str, Any]) -> tuple[Any, ...]:
-    """Return what a list, or a visitor's features, say of the same three things."""
+    """Return the three values of `standing`, from a list or a reply of /v1/features."""
     return answer["timestamp"], answer["session"]["events"], answer["window"]
 
 

@@ -1,4 +1,4 @@
-"""A real S3 server, SeaweedFS, that demands keys."""
+"""A real S3 server, SeaweedFS, that requires access keys."""
 
 import json
 import secrets
@@ -17,7 +17,7 @@ SEAWEED = programs.Program("weed", r"version \S+ ([\d.]+)", (4,), "seaweedfs", "
 
 @contextmanager
 def running_s3():
-    """Yield the variables that lead a client to it, and to nothing else."""
+    """Yield the environment variables that point a client at it, and at nothing else."""
     names = [f"-{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports, secret = dict(zip(names, free_ports(len(names)), strict=True)), secrets.token_hex(16)
     variables = {
