@@ -30,7 +30,8 @@ class _Bundle(msgspec.Struct):
 class ErasureCopy:
     """Reads and writes the copy, with blocking calls.
 
-    With an `identity`, the files of unrelated installations are skipped.
+    With an `identity`, the files of unrelated installations are skipped, and never merged or deleted. So are
+    files of format 1, which do not say whose they are. An installation finds its own of those in its topic.
     """
 
     def __init__(self, storage: Storage, folder: str, identity: Identity | None = None) -> None:
@@ -43,7 +44,8 @@ class ErasureCopy:
         text = self._storage.read(name)
         try:
             if check_format(text) == 1:
-                return parse_entries([(name.rpartition("/")[2].encode(), text)])
+                key = name.rpartition("/")[2].encode()
+                return {} if self._identity else parse_entries([(key, text)])
             bundle = msgspec.json.decode(text, type=_Bundle)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             log.error("%s: skipping %s, which is damaged (%s)", self._storage.location, name, error)
