@@ -1,4 +1,4 @@
-"""Finds configs under which existing topics would lose records, and fixes those that are broker defaults."""
+"""Finds configs under which existing topics would lose records, and fixes auto-created ones."""
 
 import logging
 import math
@@ -24,10 +24,10 @@ _FOR_EVER = dict.fromkeys(_RETENTION, "-1")
 
 
 async def prevent_losses(admin: AIOKafkaAdminClient, specs: Iterable[TopicSpec], *, replaced: bool) -> None:
-    """Fix the auto-created topics that should be compacted, and warn of the others that keep too little.
+    """Warn of topics that keep too little, or fix those that were auto-created in place of ours.
 
-    `replaced` says that the topics took the place of ones in use. Any other may hold records with no key,
-    which compaction would drop, so its retention is lifted instead.
+    `replaced` says that the topics took the place of ones that this process was using. Only then is a topic
+    changed: one that is found at start-up may be someone else's.
     """
     wanted = {spec.name: spec.config for spec in specs if POLICY in spec.config}
     for name, (actual, overridden) in (
@@ -35,8 +35,8 @@ async def prevent_losses(admin: AIOKafkaAdminClient, specs: Iterable[TopicSpec],
     ).items():
         keys = _lossy(wanted[name], actual)
         has, needs = (format_config({key: config[key] for key in keys}) for config in (actual, wanted[name]))
-        if POLICY in keys and wanted[name][POLICY] == "compact" and not overridden:
-            choices = [wanted[name], {POLICY: "compact"}, _FOR_EVER] if replaced else [_FOR_EVER]
+        if replaced and POLICY in keys and wanted[name][POLICY] == "compact" and not overridden:
+            choices = [wanted[name], {POLICY: "compact"}, _FOR_EVER]
             if config := await _set_first_allowed(admin, name, choices):
                 log.warning("the topic %s had %s, and would lose records; it now has %s", name, has, config)
                 continue
