@@ -31,7 +31,7 @@ sys.addaudithook(note)
 
 def noting_kernels(folder, notes):
     (folder / "sitecustomize.py").write_text(NOTE_KERNELS)
-    return {"PYTHONPATH": str(folder), "KERNEL_NOTES": str(notes)}
+    return {"PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)]), "KERNEL_NOTES": str(notes)}
 
 
 @pytest.fixture(scope="module")
