@@ -1,4 +1,7 @@
-"""The tables that shortlists are drawn from, in time linear in the events and the items."""
+"""Builds the model's candidate tables: each item's neighbours, each interest's items, and popularity.
+
+The time taken is linear in the number of events and items.
+"""
 
 from typing import NamedTuple
 
@@ -15,24 +18,24 @@ from offline_training.pool import Share, TrainingPool, owns
 from streams.jit.kernels import Flags, Floats, Ints, kernel
 from streams.jit.vectors import select_best
 
-REACH = 5  # events this near each other in a session nominate each other's items
+REACH = 5  # items at most this many events apart in a session may become neighbours
 HALF_LIFE = 0.05  # of popularity, as a share of the log's events
 
 
 class _Nominators(NamedTuple):
-    """Where an item's neighbours are looked for: around its events, and in its likeliest interest."""
+    """Where to look for an item's neighbours: near its events, and in its most likely HMM state."""
 
     items: Ints  # (events,)
     opens_session: Flags  # (events,)
     events: Groups  # by item
-    homes: Ints  # (items,): a state
-    state_items: Ints  # (states, n)
+    best_states: Ints  # (items,): the state most likely to emit the item
+    state_items: Ints  # (states, n): each state's most likely items
 
 
 class _Nominees(NamedTuple):
-    """One thread's working arrays, each (items,)."""
+    """One thread's possible neighbours of the current item. Each array is (items,)."""
 
-    named_by: Ints  # by item: the last item that nominated it
+    nominated_by: Ints  # by item: the last item that nominated it
     items: Ints
     scores: Floats
 
@@ -42,9 +45,9 @@ def candidates_of(dataset: Dataset, hmm: Hmm, intent: Intent, pool: TrainingPool
     state_items = np.empty((len(hmm.initial), min(MAX_TOP_K, count)), np.int32)
     for state, best in enumerate(state_items):
         select_best(hmm.emissions[:, state].copy(), best)
-    homes = hmm.emissions.argmax(axis=1).astype(np.int32)
+    best_states = hmm.emissions.argmax(axis=1).astype(np.int32)
     events = group(dataset.items, count)
-    nominators = _Nominators(dataset.items, dataset.opens_session, events, homes, state_items)
+    nominators = _Nominators(dataset.items, dataset.opens_session, events, best_states, state_items)
     neighbours = np.full((count, max(NEIGHBOURS)), -1, np.int32)
 
     def fill(share: Share) -> None:
@@ -62,6 +65,7 @@ def candidates_of(dataset: Dataset, hmm: Hmm, intent: Intent, pool: TrainingPool
 
 
 def _popularity(dataset: Dataset) -> Floats:
+    """Return each item's share of the events, with older events decayed by HALF_LIFE."""
     known = dataset.items >= 0
     rows = dataset.rows[known]
     counts = np.bincount(dataset.items[known], np.exp2((rows - rows.max()) / (HALF_LIFE * len(known))))
@@ -71,9 +75,10 @@ def _popularity(dataset: Dataset) -> Floats:
 
 @kernel
 def _nominate(nominees: _Nominees, size: int, item: int, others: Ints) -> int:
+    """Append the items of `others` that are not yet among `item`'s nominees, and return the new size."""
     for other in others:
-        if other >= 0 and other != item and nominees.named_by[other] != item:
-            nominees.named_by[other] = item
+        if other >= 0 and other != item and nominees.nominated_by[other] != item:
+            nominees.nominated_by[other] = item
             nominees.items[size] = other
             size += 1
     return size
@@ -81,6 +86,7 @@ def _nominate(nominees: _Nominees, size: int, item: int, others: Ints) -> int:
 
 @kernel
 def _around(nominators: _Nominators, event: int) -> slice:
+    """Return the events of the same session that are at most REACH away from `event`."""
     first, end = event, event + 1
     while event - first < REACH and not nominators.opens_session[first]:
         first -= 1
@@ -93,12 +99,12 @@ def _around(nominators: _Nominators, event: int) -> slice:
 def _find_neighbours(
     intent: Intent, nominators: _Nominators, nominees: _Nominees, out: Ints, share: Share
 ) -> None:
-    """out[item] = the nominees that `intent` finds likeliest after that item alone."""
+    """Fill `out[item]` with the nominees that the intent model rates highest after that item alone."""
     events, bounds = nominators.events
     for item in range(len(out)):
         if not owns(share, item):
             continue
-        size = _nominate(nominees, 0, item, nominators.state_items[nominators.homes[item]])
+        size = _nominate(nominees, 0, item, nominators.state_items[nominators.best_states[item]])
         for event in events[bounds[item] : bounds[item + 1]]:
             size = _nominate(nominees, size, item, nominators.items[_around(nominators, event)])
         for place in range(size):

@@ -1,7 +1,7 @@
-"""The threads that train, and their progress bars.
+"""The thread pool for training, and its progress bars.
 
-Results do not depend on the number of threads. Work is either cut into pieces whose size is fixed and which
-write to no common place, or shared out by item, so that each item's updates keep their order.
+Results do not depend on the number of threads. Work is either cut into fixed-size pieces that write to
+separate places, or divided by item, so that each item's updates stay in order.
 """
 
 import os
@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 
 
 class Share(NamedTuple):
-    """One thread's part of a job."""
+    """One thread's part of a job: number `part` of `parts`."""
 
     part: int
     parts: int
@@ -30,7 +30,7 @@ class Share(NamedTuple):
 
 @kernel
 def owns(share: Share, item: int) -> bool:
-    """Items are dealt out in runs of 16, so that threads seldom write to one cache line."""
+    """Return whether `item` is in this share. Runs of 16 keep threads from writing to one cache line."""
     return item >= 0 and (item >> 4) % share.parts == share.part
 
 
@@ -51,8 +51,8 @@ class TrainingPool:
         return [parts[at % len(parts)][at // len(parts)] for at in range(len(pieces))]
 
     def rounds(self, name: str, count: int) -> Iterator[int]:
-        """Count from 0 under a progress bar, which also fills if the loop is left early."""
-        release_freed_memory()  # what was needed only to prepare for them
+        """Yield 0 to `count` - 1 under a progress bar. The bar is completed even if the loop ends early."""
+        release_freed_memory()  # return the memory that preparing the rounds used
         task = self._progress.add_task(name, total=count)
         try:
             for number in range(count):
@@ -69,6 +69,6 @@ def training_pool(threads: int, progress: bool) -> Iterator[TrainingPool]:
     threads = threads or cores or 1
     columns = (*Progress.get_default_columns()[:-1], TimeElapsedColumn())
     bars = Progress(*columns, console=Console(stderr=True), disable=not progress)
-    # BLAS and OpenMP add up in an order that depends on their threads.
+    # One thread for BLAS and OpenMP: the order of their sums depends on their number of threads.
     with ThreadPoolExecutor(threads, "training") as executor, threadpool_limits(1), bars:
         yield TrainingPool(executor, threads, bars)

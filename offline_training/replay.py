@@ -1,4 +1,4 @@
-"""The worker's engine over a log, with no server."""
+"""Runs the worker's engine over a log, in memory and without Kafka or Redis."""
 
 from collections.abc import Iterator
 
@@ -20,6 +20,8 @@ BATCH_ROWS = 8192
 
 
 class Replay:
+    """Holds visitor states and live signals between calls, so pass it a log's parts in time order."""
+
     def __init__(
         self,
         model: Model | None,
@@ -31,14 +33,16 @@ class Replay:
         self._visitors = MemoryVisitors(Behaviour(behaviour))
 
     def views(self, events: pa.Table) -> Iterator[tuple[EventBatch, Views]]:
+        """Update the visitor states, and yield each batch with the views of its accepted events."""
         for batch in map(expanded, events.to_batches(BATCH_ROWS)):
             yield batch, self._visitors.apply(batch).views
 
     def warm(self, events: pa.Table) -> None:
-        """Let visitors' states and the live signals take in events that need no list."""
+        """Update the visitor states and the live signals with `events`, without making lists."""
         for _, views in self.views(events):
             self.ranker.learn(views)
 
     def run(self, events: pa.Table) -> Iterator[tuple[EventBatch, Views, Lists]]:
+        """Process `events` as a worker would, and yield each batch with its views and lists."""
         for batch, views in self.views(events):
             yield batch, views, self.ranker.rank(views)

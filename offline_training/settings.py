@@ -8,12 +8,12 @@ from inference.settings import USUAL_WEIGHTS
 from streams.settings import FROM_PAIRS, SettingsGroup
 
 
-def _over_usual(weights: dict[str, float]) -> dict[str, float]:
+def _with_default_weights(weights: dict[str, float]) -> dict[str, float]:
     return USUAL_WEIGHTS | {name.strip().lower(): weight for name, weight in weights.items()}
 
 
 EventWeights = Annotated[
-    dict[str, Annotated[float, Field(ge=0, le=1000)]], FROM_PAIRS, AfterValidator(_over_usual)
+    dict[str, Annotated[float, Field(ge=0, le=1000)]], FROM_PAIRS, AfterValidator(_with_default_weights)
 ]
 
 

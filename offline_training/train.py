@@ -1,8 +1,9 @@
-"""A log in, a model out.
+"""Trains a model version from a log.
 
-The ranker must learn how far to trust sources on events they have not seen. So the sources are fitted to an
-earlier part of the log, the ranker to a replay of the later part, and then the sources to all of it.
-The earlier sources start from the previous version only if it has seen nothing of the later part.
+The ranker must learn how reliable the candidate sources are on events that they have not seen. So the sources
+are fitted twice: to the whole log, for serving, and to its earlier part alone. The ranker is fitted to a
+replay of the later part with those earlier sources. They are warm-started from the previous version only if
+that version has seen nothing of the later part.
 """
 
 from collections.abc import Generator
@@ -25,7 +26,7 @@ from offline_training.factorisation.taste import feedback_of, fit_taste, ratings
 from offline_training.hmm.baum_welch import fit_hmm
 from offline_training.pool import TrainingPool, training_pool
 from offline_training.ranker.examples import examples_of
-from offline_training.ranker.fit import LEAST_EXAMPLES, fit_mlp
+from offline_training.ranker.fit import MIN_EXAMPLES, fit_mlp
 from offline_training.ranker.validation import scores_of
 from offline_training.settings import TrainingSettings
 from offline_training.warm_start import warm_start_of
@@ -33,10 +34,10 @@ from streams.jit.allocators import release_freed_memory
 from streams.jit.strings import keys_of, texts_of
 from streams.settings import BehaviourSettings, SettingsGroup
 
-RANKER_EVENTS = 30_000  # the ranker gets so many events, but a ninth to a quarter of the log
-MOST_RANKER_EVENTS = 500_000
-MOST_EARLIER_EVENTS = 5_000_000  # so a long log is trained on about once, not twice
-HIDDEN_ONE_IN = 16
+RANKER_EVENTS = 30_000  # in the ranker's part, which is kept between a ninth and a quarter of the log
+MAX_RANKER_EVENTS = 500_000
+MAX_EARLIER_EVENTS = 5_000_000  # keeps the second fit of the sources cheap on a long log
+HIDDEN_ONE_IN = 16  # one item in this many is hidden from the earlier sources
 
 
 def train(
@@ -46,7 +47,10 @@ def train(
     progress: bool,
     previous: Model | None = None,
 ) -> Model:
-    """Train on clicks of EVENT_SCHEMA, in time order, from `previous`. `progress` shows bars on stderr."""
+    """Train on events of EVENT_SCHEMA in time order, warm-started from `previous` if it is given.
+
+    `progress` shows progress bars on stderr.
+    """
     models = ablations(log, training, behaviour, progress, previous)
     _, model = next(models)
     models.close()
@@ -60,29 +64,27 @@ def ablations(
     progress: bool,
     previous: Model | None = None,
 ) -> Generator[tuple[str | None, Model], None, None]:
-    """Yield None with the full model, then each source's name with a ranker that was fitted without it."""
+    """Yield (None, the full model), then for each source (its name, a model whose ranker lacks it)."""
     log = compact(log)
-    split, unspoilt = split_of(log, previous)
+    split, earlier_start = split_of(log, previous)
     with training_pool(training.training_threads, progress) as pool:
         whole = fit_sources(log, training, behaviour, pool, previous)
         training = training.model_copy(update={"hmm_states": len(whole.parameters.hmm.initial)})
-        earlier, part = (
-            None,
-            with_items_hidden(log.slice(0, split).slice(max(0, split - MOST_EARLIER_EVENTS))),
-        )
-        if len(log) - split >= LEAST_EXAMPLES and pc.any(pc.not_equal(part["item_id"], "")).as_py():
-            earlier = fit_sources(part, training, behaviour, pool, unspoilt)
+        part = with_items_hidden(log.slice(0, split).slice(max(0, split - MAX_EARLIER_EVENTS)))
+        earlier = None
+        if len(log) - split >= MIN_EXAMPLES and pc.any(pc.not_equal(part["item_id"], "")).as_py():
+            earlier = fit_sources(part, training, behaviour, pool, earlier_start)
         for left_out in (None, *SCORED_SOURCES):
             network = fixed_mlp(left_out)
             curve: list[float] = []
             scores: dict[str, float] = {}
             if earlier:
                 rng = np.random.default_rng(training.seed)
-                scout = replace(earlier, parameters=earlier.parameters._replace(network=network))
-                traced = examples_of(scout, log, split, behaviour, rng)
-                network, curve = fit_mlp(network, traced.examples, rng, pool)
-                scores = scores_of(network, traced)
-                del traced  # or two sets of examples would be held at once
+                recorder = replace(earlier, parameters=earlier.parameters._replace(network=network))
+                recorded = examples_of(recorder, log, split, behaviour, rng)
+                network, curve = fit_mlp(network, recorded.examples, rng, pool)
+                scores = scores_of(network, recorded)
+                del recorded  # otherwise two sets of examples would be in memory at once
             curves = whole.provenance.curves | {"ranker_loss": curve}
             provenance = replace(whole.provenance, curves=curves, scores=scores)
             parameters = whole.parameters._replace(network=network)
@@ -93,24 +95,24 @@ def ablations(
 
 
 def split_of(log: pa.Table, previous: Model | None) -> tuple[int, Model | None]:
-    """Return the first row of the ranker's part, and `previous` if it has seen nothing from there on."""
-    least = min(RANKER_EVENTS, len(log) // 4)
-    split = len(log) - min(max(least, len(log) // 9), MOST_RANKER_EVENTS)
+    """Return the first row of the ranker's part, and `previous` if it has seen none of that part."""
+    min_events = min(RANKER_EVENTS, len(log) // 4)
+    split = len(log) - min(max(min_events, len(log) // 9), MAX_RANKER_EVENTS)
     if previous:
         unseen = int(np.searchsorted(log["timestamp"].to_numpy(), previous.provenance.last_ms, "right"))
-        if len(log) - unseen >= least:
+        if len(log) - unseen >= min_events:
             return max(split, unseen), previous
     return split, None
 
 
 def with_items_hidden(log: pa.Table) -> pa.Table:
-    """Drop some items' events, so that the ranker meets new items even if the catalogue never changed."""
+    """Drop some items' events, so that the ranker sees new items even if the catalogue never changed."""
     items, item_ids = numbered(log["item_id"])
     return log.filter((keys_of(texts_of(item_ids)) % HIDDEN_ONE_IN != 1)[items])
 
 
 def _own_fields(settings: SettingsGroup, group: type[SettingsGroup]) -> dict[str, Any]:
-    """The object may hold all settings, and servers' addresses and users do not belong in a model."""
+    """Return only the fields of `group`: server addresses and user names must not be stored in a model."""
     return settings.model_dump(mode="json", include=set(group.model_fields))
 
 
@@ -121,7 +123,7 @@ def fit_sources(
     pool: TrainingPool,
     previous: Model | None,
 ) -> Model:
-    """Return a model whose ranker has the fixed weights."""
+    """Fit everything but the ranker, and return a model whose ranker has the fixed default weights."""
     release_freed_memory()
     dataset = dataset_of(log, training.max_items, behaviour)
     counts, feedback = dataset.item_counts, feedback_of(log, training)

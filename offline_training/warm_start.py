@@ -1,7 +1,7 @@
-"""What training takes over from the previous version.
+"""Decides which parameters training reuses from the previous version.
 
-Only what is known of items is carried. A visitor's factors are not: one who was erased, and came back under
-the same id, would inherit them.
+Only item parameters are reused. Visitor factors are not: a visitor who was erased, and came back under the
+same id, would inherit them.
 """
 
 from math import ceil
@@ -19,28 +19,29 @@ from offline_training.settings import TrainingSettings
 from streams.jit.kernels import Floats, Ints
 from streams.jit.strings import keys_of
 
-LEAST_EFFORT = 0.3  # of the rounds, if the previous version has seen every event
+MIN_ROUNDS_SHARE = 0.3  # of a cold start's rounds, if the previous version has seen every event
 WEEK_MS = 7 * 24 * 3_600_000
 
 
 class WarmStart(NamedTuple):
-    """The previous version's parts, with its own item numbers. One that is None starts cold."""
+    """The previous version's models, indexed by its own item numbers. A model that is None starts cold."""
 
     intent: Intent | None = None
     hmm: Hmm | None = None
     taste: Taste | None = None
-    numbers: Ints = np.empty(0, np.int32)  # (items,): each item's in those parts, or -1
-    effort: float = 1.0
+    numbers: Ints = np.empty(0, np.int32)  # (items,): each item's number in the previous version, or -1
+    rounds_share: float = 1.0
 
     @property
     def is_warm(self) -> bool:
         return any((self.intent, self.hmm, self.taste))
 
     def rounds(self, when_cold: int) -> int:
-        return ceil(round(self.effort * when_cold, 1)) or 1
+        """Return how many rounds to train for, given the number for a cold start."""
+        return ceil(round(self.rounds_share * when_cold, 1)) or 1
 
     def blend(self, fresh: Floats, previous: Floats, kept: float) -> None:
-        """Move each known item's row of `fresh` the share `kept` of the way to its row of `previous`."""
+        """Set each known item's row of `fresh` to (1 − kept) · fresh + kept · previous."""
         known = self.numbers >= 0
         fresh[known] = (1 - kept) * fresh[known] + kept * previous[self.numbers[known]]
 
@@ -51,9 +52,9 @@ COLD = WarmStart()
 def warm_start_of(
     previous: Model | None, log: pa.Table, dataset: Dataset, settings: TrainingSettings
 ) -> WarmStart:
-    """Take the parts whose shapes fit the settings. The more of the log is new, the more rounds they get."""
+    """Reuse the models whose shapes match the settings. The more of the log is new, the more rounds run."""
     times_ms = log["timestamp"].to_numpy()
-    # A version's `last_ms` must bound all that it learnt from, or a later validation would be on seen events.
+    # A version must have learnt nothing after its `last_ms`, or later validation would use seen events.
     if previous is None or previous.provenance.last_ms > times_ms.max():
         return COLD
     keys, previous_keys = (pa.array(keys_of(ids)) for ids in (dataset.item_ids, previous.item_ids))
@@ -73,14 +74,16 @@ def warm_start_of(
         hmm=hmm if _keeps_states(previous, len(log), int(times_ms.max()), settings) else None,
         taste=taste if same_taste else None,
         numbers=numbers,
-        effort=1 - (1 - LEAST_EFFORT) * float(seen_share),
+        rounds_share=1 - (1 - MIN_ROUNDS_SHARE) * float(seen_share),
     )
 
 
 def _keeps_states(previous: Model, events: int, last_ms: int, settings: TrainingSettings) -> bool:
-    """Baum-Welch leaves neither its number of states nor its local optimum, so now and then it begins anew.
+    """Return whether the HMM may start from the previous one.
 
-    Fixed marks, unlike a comparison with the previous version, are also passed by many small steps.
+    Baum-Welch cannot change its number of states or leave a local optimum. So it starts cold whenever the
+    log's size passes a power of two, or a new week begins. Fixed thresholds are crossed by many small steps
+    too, which a comparison with the previous version alone would miss.
     """
     before = previous.provenance
     if events.bit_length() > before.events.bit_length() or last_ms // WEEK_MS > before.last_ms // WEEK_MS:

@@ -27,7 +27,7 @@ EPOCHS = 50
 RATE = 0.02
 RATE_DECAY = 0.9
 L2 = 0.01
-DRAWS = 15  # for each positive
+DRAWS = 15  # random items drawn for each positive
 NEGATIVES = 5  # of those draws are kept, before repeats are removed
 
 QUICK = TrainingSettings(taste_factors=64, als_confidence=1, als_l2=20, mf_epochs=4)
@@ -87,10 +87,10 @@ def published_factors(train: csr_array, seed: int) -> tuple[Floats, Floats]:
     users, items = (rng.random((rows, FACTORS), np.float32) for rows in train.shape)
     rated = np.unique(train.indices).astype(np.int32)
     for epoch in range(EPOCHS):
-        marks = np.full((2, len(items)), -1, np.int64)
+        last_users = np.full((2, len(items)), -1, np.int64)
         for user, own in enumerate(np.split(train.indices.astype(np.int32), train.indptr[1:-1])):
             draws = rated.take(rng.integers(len(rated), size=DRAWS * len(own)))
-            _train_user(users, items, user, own, draws, marks, RATE * RATE_DECAY**epoch)
+            _train_user(users, items, user, own, draws, last_users, RATE * RATE_DECAY**epoch)
     return users, items
 
 
@@ -105,17 +105,20 @@ def textbook_step(p: Floats, q: Floats, label: float, rate: float, l2: float) ->
 
 @kernel
 def _train_user(
-    users: Floats, items: Floats, user: int, own: Ints, draws: Ints, marks: Longs, rate: float
+    users: Floats, items: Floats, user: int, own: Ints, draws: Ints, last_users: Longs, rate: float
 ) -> None:
-    """Step on the positives, then the negatives. `marks` holds each item's last user in either role."""
-    owner, drawer = marks[0], marks[1]
+    """Train on a user's positives, then on their negatives.
+
+    `last_users` (2, items) holds the last user for whom each item was a positive, and a negative.
+    """
+    positive_for, negative_for = last_users[0], last_users[1]
     for item in own:
-        owner[item] = user
+        positive_for[item] = user
         textbook_step(users[user], items[item], 1.0, rate, L2)
-    due = NEGATIVES * len(own)
+    remaining = NEGATIVES * len(own)
     for item in draws:
-        if due and owner[item] != user:
-            due -= 1
-            if drawer[item] != user:
-                drawer[item] = user
+        if remaining and positive_for[item] != user:
+            remaining -= 1
+            if negative_for[item] != user:
+                negative_for[item] = user
                 textbook_step(users[user], items[item], 0.0, rate, L2)

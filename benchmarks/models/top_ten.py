@@ -36,7 +36,7 @@ def split_of(log: pa.Table) -> Split:
 
 
 def measure(scores: Floats, split: Split) -> dict[str, float]:
-    """Judge `scores` (users, items) for the users who have test rows.
+    """Evaluate `scores` (users, items) for the users who have test rows.
 
     Popularity is the mean ln(1 + training count); the other figures are percentages.
     """

@@ -1,7 +1,7 @@
-"""Baum-Welch beside hmmlearn, factorisation beside implicit, and all of `train` on small and large logs.
+"""Times Baum-Welch against hmmlearn, factorisation against implicit, and `train` on small and large logs.
 
-The races run on one thread. Each side of the factorisation gets a grid of settings, and its quickest fit that
-reaches the precision counts.
+The comparisons run on one thread. Each factorisation library gets a grid of settings, and its quickest fit
+that reaches the target precision counts.
 """
 
 import argparse

@@ -12,11 +12,11 @@ from nextclick.click_logs import read_events
 from nextclick.settings import load_settings
 from offline_training.data.dataset import dataset_of
 from offline_training.hmm.baum_welch import SMOOTHING, reestimate
-from offline_training.hmm.prefix_trees import Sequences, sessions_of, trees_of
+from offline_training.hmm.prefix_trees import Sequences, sequences_of, trees_of
 from offline_training.pool import training_pool
 
 STATES, ROUNDS, EVENTS = 64, 3, 200_000
-_MOST_GAP = 1e-4  # between the sides' log-likelihoods, as a share
+_MAX_GAP = 1e-4  # the largest relative difference allowed between the two log-likelihoods
 
 
 def _theirs(start: Hmm, sessions: Sequences) -> tuple[float, float]:
@@ -35,7 +35,7 @@ def _theirs(start: Hmm, sessions: Sequences) -> tuple[float, float]:
 def race(log: Path, runs: int) -> list[Figures]:
     settings, rng, results = load_settings({}), np.random.default_rng(0), []
     dataset = dataset_of(read_events([str(log)], settings).slice(0, EVENTS), settings.max_items, settings)
-    sessions = sessions_of(dataset, settings.hmm_sequence_events)
+    sessions = sequences_of(dataset, settings.hmm_sequence_events)
     initial, transitions, emissions = (
         rng.dirichlet(np.full(size, 5), rows).astype(np.float32)
         for rows, size in ((1, STATES), (STATES, STATES), (STATES, len(dataset.item_counts)))
@@ -50,7 +50,7 @@ def race(log: Path, runs: int) -> list[Figures]:
                 hmm, ours = reestimate(hmm, trees, pool)
             our_s = (time.perf_counter() - started) / ROUNDS
             their_s, theirs = _theirs(start, sessions)
-            if abs(ours / theirs - 1) > _MOST_GAP:
+            if abs(ours / theirs - 1) > _MAX_GAP:
                 raise RuntimeError(f"the log-likelihoods differ: {ours} here, {theirs} by hmmlearn")
             figures = {"vs_hmmlearn": their_s / our_s, "hmm_round_s": our_s, "hmmlearn_round_s": their_s}
             results.append(noted("Baum-Welch", figures | {"likelihood_gap": abs(ours / theirs - 1)}))

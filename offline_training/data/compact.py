@@ -1,4 +1,4 @@
-"""A log in about a quarter of the memory: text as numbers, and no column that training does not read."""
+"""Shrinks a log to about a quarter of its memory, by dictionary encoding and dropping unused columns."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,10 +11,11 @@ _UNLESS_BLANK = ("event_id", "query")
 
 
 def compact(log: pa.Table) -> pa.Table:
+    """Return `log` with only the columns that training reads. A compact log is returned as it is."""
     if log.schema != EVENT_SCHEMA:
         return log
     names = [*_NEEDED, *(name for name in _UNLESS_BLANK if pc.any(pc.not_equal(log[name], "")).as_py())]
-    # Event ids are all different, so numbering them would save nothing.
+    # Event ids are all different, so dictionary-encoding them would save nothing.
     texts = {name for name in names if log[name].type == pa.string() and name != "event_id"}
     columns = {
         name: log[name].dictionary_encode().combine_chunks() if name in texts else log[name] for name in names
@@ -23,14 +24,14 @@ def compact(log: pa.Table) -> pa.Table:
 
 
 def expanded(batch: pa.RecordBatch) -> EventBatch:
-    """Return a batch of a log as events, whether it is compact or not."""
+    """Return a batch of a log in EVENT_SCHEMA, whether the log is compact or not."""
     if batch.schema == EVENT_SCHEMA:
         return batch
     return make_batch(len(batch), **dict(zip(batch.column_names, batch.columns, strict=True)))
 
 
 def numbered(column: pa.ChunkedArray) -> tuple[Ints, pa.Array]:
-    """Number a column's distinct texts in order of appearance, and return each row's number and the texts."""
+    """Number a column's distinct values in order of appearance. Return each row's number, and the values."""
     encoded = column.dictionary_encode().combine_chunks()
-    used = encoded.indices.dictionary_encode()  # part of a compact log has the texts of all of it
+    used = encoded.indices.dictionary_encode()  # a slice keeps the whole log's dictionary
     return used.indices.to_numpy(), encoded.dictionary.take(used.dictionary)

@@ -1,4 +1,4 @@
-"""A log as training reads it: numbered items, visitor by visitor, cut into sessions."""
+"""A log as training reads it: items numbered, and events grouped by visitor and cut into sessions."""
 
 from typing import NamedTuple
 
@@ -16,13 +16,13 @@ from streams.settings import BehaviourSettings, milliseconds
 
 
 class Dataset(NamedTuple):
-    """Events in order of visitor, then time. Items are numbered from the most frequent."""
+    """Events sorted by visitor, then time. Item 0 is the most frequent item."""
 
-    items: Ints  # (events,); -1 for none, or for one beyond the vocabulary
-    rows: Ints  # (events,): in the log
+    items: Ints  # (events,); -1 if the event has no item, or one outside the vocabulary
+    rows: Ints  # (events,): each event's row in the log
     opens_session: Flags  # (events,)
-    moves: Flags  # (events,): goes on within a session to another item, a known one
-    window_events: Bytes  # (events,): in the window that ends here, up to CONTEXT_EVENTS
+    moves: Flags  # (events,): the event continues a session with another item of the vocabulary
+    window_events: Bytes  # (events,): the size of the window that ends here, up to CONTEXT_EVENTS
     visitor_bounds: Longs  # (visitors + 1,)
     visitor_keys: Longs  # (visitors,)
     item_ids: Texts
@@ -30,7 +30,7 @@ class Dataset(NamedTuple):
 
 
 def dataset_of(log: pa.Table, max_items: int, behaviour: BehaviourSettings) -> Dataset:
-    """Arrange a log that is in time order."""
+    """Build the dataset of a log that is in time order, keeping the `max_items` most frequent items."""
     items, item_ids, item_counts = _number_items(log["item_id"], max_items)
     if not len(item_counts):
         raise NextclickError("the log has no event with an item, so nothing to learn; train on a longer one")
@@ -60,6 +60,7 @@ def _window_events(sessions: Sessions, window_ms: int) -> Bytes:
 
 
 def _number_items(column: pa.ChunkedArray, max_items: int) -> tuple[Ints, Texts, Longs]:
+    """Return each row's item number (-1 if it has none), and the numbered items' ids and counts."""
     codes, ids = numbered(column)
     counts = np.bincount(codes, minlength=len(ids))
     counts[pc.equal(ids, "").to_numpy(zero_copy_only=False)] = 0

@@ -1,4 +1,4 @@
-"""How visitors of this site behave: shoppers go back to what they have seen, and news readers do not."""
+"""Measures how often a site's visitors return to an item. Shoppers often do, and news readers seldom."""
 
 import numpy as np
 
@@ -7,10 +7,11 @@ from inference.model.visitor import RECENT_EVENTS
 from offline_training.data.dataset import Dataset
 from streams.jit.kernels import Flags, Ints, Longs, kernel
 
-PRIOR_MOVES = 10  # a log with few moves stays near the usual share
+PRIOR_MOVES = 10  # smoothing: a log with few moves stays near the default share
 
 
 def habits_of(dataset: Dataset) -> Habits:
+    """Return the share of moves that go back to one of the visitor's recent items."""
     returns = _count_returns(dataset.items, dataset.moves, dataset.visitor_bounds)
     share = (returns + PRIOR_MOVES * USUAL_RETURN_SHARE) / (dataset.moves.sum() + PRIOR_MOVES)
     return Habits(np.array([share], np.float32))

@@ -1,4 +1,7 @@
-"""Finds a log's regular visitors. Training has no catalogue, so lists check their counts against it later."""
+"""Finds the regular visitors, who have over REGULAR_ITEMS distinct items, and counts them by item.
+
+Training has no catalogue, so the counts are only checked against it when lists are ranked.
+"""
 
 import numpy as np
 

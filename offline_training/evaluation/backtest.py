@@ -28,29 +28,36 @@ from streams.visitors.views import Views
 
 TRAINING_SHARE = 0.9
 FEWEST_LISTS = 20
-RULES = {"exclude_purchased": True, "category_cap": 5, "popularity_damping": 0.5, "diversity": 0.5}
+# The ablation also runs the engine with each of these settings.
+RERANKING_SETTINGS = {
+    "exclude_purchased": True,
+    "category_cap": 5,
+    "popularity_damping": 0.5,
+    "diversity": 0.5,
+}
 
 
 class BacktestOptions(NamedTuple):
     training: TrainingSettings
     behaviour: BehaviourSettings
     ranking: RankingSettings  # its `top_k` is the cut-off
-    most_lists: int
+    max_lists: int
     ablate: bool
     catalog: Catalog | None = None
 
 
-def _without_duplicates(log: pa.Table, plan: BacktestOptions) -> pa.Table:
+def _without_duplicates(log: pa.Table, options: BacktestOptions) -> pa.Table:
     """Keep the events that the engine accepts, so that each has a list and no baseline counts one twice."""
-    accepted = Replay(None, plan.ranking, plan.behaviour).views(log)
+    accepted = Replay(None, options.ranking, options.behaviour).views(log)
     return pa.Table.from_batches(
         [batch.take(np.array(views.rows["row"])) for batch, views in accepted], log.schema
     )
 
 
-def _checked_cases(timeline: Timeline, plan: BacktestOptions) -> Cases:
+def _checked_cases(timeline: Timeline, options: BacktestOptions) -> Cases:
+    """Return the cases of the log's test part, or refuse a log that cannot be evaluated."""
     events = len(timeline.items)
-    cases = cases_of(timeline, int(events * TRAINING_SHARE), events, plan.most_lists, plan.training.seed)
+    cases = cases_of(timeline, int(events * TRAINING_SHARE), events, options.max_lists, options.training.seed)
     if cases.population < FEWEST_LISTS:
         raise NextclickError(
             f"the log is too small: in the last {1 - TRAINING_SHARE:.0%} of its {events:,} events, "
@@ -78,7 +85,7 @@ def _replayed(log: pa.Table, timeline: Timeline, cases: Cases, replay: Replay) -
     return np.concatenate(parts), batches
 
 
-def _protocol_of(timeline: Timeline, cases: Cases, plan: BacktestOptions) -> Protocol:
+def _protocol_of(timeline: Timeline, cases: Cases, options: BacktestOptions) -> Protocol:
     return Protocol(
         events=len(timeline.items),
         training_events=cases.split,
@@ -87,8 +94,8 @@ def _protocol_of(timeline: Timeline, cases: Cases, plan: BacktestOptions) -> Pro
         first_ms=int(timeline.times_ms[0]),
         split_ms=int(timeline.times_ms[cases.split]),
         last_ms=int(timeline.times_ms[-1]),
-        cutoff=plan.ranking.top_k,
-        seed=plan.training.seed,
+        cutoff=options.ranking.top_k,
+        seed=options.training.seed,
         confidence=CONFIDENCE,
         eligible_lists=cases.population,
         sampled=len(cases.events) < cases.population,
@@ -96,45 +103,51 @@ def _protocol_of(timeline: Timeline, cases: Cases, plan: BacktestOptions) -> Pro
     )
 
 
-def backtest(log: pa.Table, plan: BacktestOptions, tell: Callable[[str], None] | None = None) -> Evaluation:
-    """Evaluate on clicks of EVENT_SCHEMA, in time order. `tell` hears of progress, and turns on its bars."""
-    log = _without_duplicates(log, plan)
-    timeline = timeline_of(log, plan.behaviour)
-    cases, cutoff = _checked_cases(timeline, plan), plan.ranking.top_k
+def backtest(
+    log: pa.Table, options: BacktestOptions, on_progress: Callable[[str], None] | None = None
+) -> Evaluation:
+    """Evaluate on events of EVENT_SCHEMA in time order.
+
+    `on_progress` is called with each method's name when it has run. Giving it also shows training's progress
+    bars.
+    """
+    log = _without_duplicates(log, options)
+    timeline = timeline_of(log, options.behaviour)
+    cases, cutoff = _checked_cases(timeline, options), options.ranking.top_k
     entries: list[tuple[str, Entry]] = []
 
     def add(kind: str, entry: Entry) -> None:
         entries.append((kind, entry))
-        if tell:
-            tell(f"{ENGINE} without {entry.name}" if kind == "ablation" else entry.name)
+        if on_progress:
+            on_progress(f"{ENGINE} without {entry.name}" if kind == "ablation" else entry.name)
 
-    def add_engine(kind: str, name: str, model: Model, ranking: str, **rule: object) -> list[Views]:
-        settings = plan.ranking.model_copy(update={"ranking": ranking, **rule})
-        replay = Replay(model, settings, plan.behaviour, plan.catalog)
+    def add_engine(kind: str, name: str, model: Model, ranking: str, **overrides: object) -> list[Views]:
+        settings = options.ranking.model_copy(update={"ranking": ranking, **overrides})
+        replay = Replay(model, settings, options.behaviour, options.catalog)
         lists, batches = _replayed(log, timeline, cases, replay)
         add(kind, Entry(name, ranking == "fitted", {}, lists))
         return batches
 
     past = log.slice(0, cases.split)
-    with closing(ablations(past, plan.training, plan.behaviour, tell is not None)) as models:
+    with closing(ablations(past, options.training, options.behaviour, on_progress is not None)) as models:
         _, model = next(models)
         batches = add_engine("engine", ENGINE, model, "fitted")
         add_engine("engine", f"{ENGINE}, hmm_mf", model, "hmm_mf")
-        for name, value in RULES.items() if plan.ablate else ():
-            if name != "category_cap" or plan.catalog:
+        for name, value in RERANKING_SETTINGS.items() if options.ablate else ():
+            if name != "category_cap" or options.catalog:
                 add_engine(
                     "engine", f"{ENGINE}, {name}={str(value).lower()}", model, "fitted", **{name: value}
                 )
-        for entry in baseline_entries(timeline, cases, cutoff, plan.training.seed):
+        for entry in baseline_entries(timeline, cases, cutoff, options.training.seed):
             add("baseline", entry)
         for entry in model_entries(model, timeline, cases, batches, cutoff):
             add("baseline", entry)
-        for source, reduced in models if plan.ablate else ():
+        for source, reduced in models if options.ablate else ():
             add_engine("ablation", str(source), reduced, "fitted")
 
-    methods = score(timeline, cases, entries, plan.training.seed)
+    methods = score(timeline, cases, entries, options.training.seed)
     return Evaluation(
-        _protocol_of(timeline, cases, plan),
+        _protocol_of(timeline, cases, options),
         [method for method in methods if method.kind != "ablation"],
         [method for method in methods if method.kind == "ablation"],
         summary_of(model),

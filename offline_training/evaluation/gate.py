@@ -1,4 +1,4 @@
-"""The quality gate: is a candidate no worse than the current model, on events that neither was trained on?"""
+"""The quality gate: checks that a new model is no worse than the current one, on events new to both."""
 
 from typing import NamedTuple
 
@@ -14,10 +14,10 @@ from offline_training.evaluation.metrics import bootstrap
 from offline_training.replay import Replay
 from streams.settings import BehaviourSettings, milliseconds
 
-LEAST_LISTS = 30
-USUAL_HELD_OUT, MOST_HELD_OUT = 2_000, 30_000
+MIN_LISTS = 30
+MIN_HELD_OUT, MAX_HELD_OUT = 2_000, 30_000  # events; fewer if the log or its new part is short
 WARMING_EVENTS = 200_000
-MOST_LOSS = 0.1  # of the current MRR, however few the lists
+MAX_LOSS = 0.1  # share of the current MRR; a larger drop fails even if it is not significant
 _OVERRIDES = {"top_k": CUTOFF, "only_listed": False}  # the gate has no catalogue to check items against
 
 
@@ -36,11 +36,14 @@ def _targets(log: pa.Table, behaviour: BehaviourSettings) -> np.ndarray:
 
 
 def rows_to_train_on(log: pa.Table, current: Model, behaviour: BehaviourSettings) -> int:
-    """Hold out the newest events, if enough of them are later than all that `current` has seen."""
+    """Return how many rows to train on. The newest events are held out for the gate.
+
+    Only events later than `current`'s data can be held out. If those give too few lists, none is.
+    """
     unseen = len(log) - _first_after(log, current.provenance.last_ms)
-    held = min(max(unseen // 4, USUAL_HELD_OUT), MOST_HELD_OUT, unseen, len(log) // 5)
+    held = min(max(unseen // 4, MIN_HELD_OUT), MAX_HELD_OUT, unseen, len(log) // 5)
     rows = _first_after(log, log["timestamp"][len(log) - held - 1].as_py())
-    return rows if np.count_nonzero(_targets(log.slice(rows), behaviour)) >= LEAST_LISTS else len(log)
+    return rows if np.count_nonzero(_targets(log.slice(rows), behaviour)) >= MIN_LISTS else len(log)
 
 
 def _reciprocal_ranks(
@@ -51,7 +54,7 @@ def _reciprocal_ranks(
     behaviour: BehaviourSettings,
     ranking: RankingSettings,
 ) -> np.ndarray:
-    """Rank as a worker would, with live signals warm."""
+    """Return each target's reciprocal rank in a replay from row `first`, with warm live signals."""
     replay = Replay(model, ranking.model_copy(update=_OVERRIDES), behaviour)
     found, done = np.zeros(len(targets)), 0
     replay.warm(log.slice(0, first).slice(max(0, first - WARMING_EVENTS)))
@@ -70,16 +73,20 @@ def _same(one: Model, other: Model) -> bool:
 def judge(
     candidate: Model, current: Model, log: pa.Table, behaviour: BehaviourSettings, ranking: RankingSettings
 ) -> Verdict:
-    """Refuse a candidate whose MRR is lower beyond chance, or much lower, or that cannot be compared."""
+    """Compare `candidate` with `current` on the events after both models' data.
+
+    It fails if its MRR is significantly lower or more than MAX_LOSS lower. With too few lists to compare, it
+    passes only if the two models are identical.
+    """
     first = _first_after(log, max(candidate.provenance.last_ms, current.provenance.last_ms))
     targets = _targets(log.slice(first), behaviour)
-    if len(judged := np.flatnonzero(targets)) < LEAST_LISTS:
+    if len(judged := np.flatnonzero(targets)) < MIN_LISTS:
         if _same(candidate, current):
             return Verdict(True, f"the same model as {current.version}", {})
         return Verdict(
             False,
             f"it cannot be compared with {current.version}: after that version's data ends, the log has "
-            f"fewer than {LEAST_LISTS} moves from one item to another",
+            f"fewer than {MIN_LISTS} moves from one item to another",
             {},
         )
     new, old = (
@@ -88,7 +95,7 @@ def judge(
     )
     visitors = numbered(log["user_id"].slice(first))[0][judged]
     gain, _, highest = bootstrap((new - old)[:, None], visitors, seed=0)[0]
-    passed = bool(highest >= 0 and gain >= -MOST_LOSS * old.mean())
+    passed = bool(highest >= 0 and gain >= -MAX_LOSS * old.mean())
     scores = {"gate_lists": float(len(judged))}
     for prefix, ranks in (("gate", new), ("gate_current", old)):
         scores |= {f"{prefix}_hit_rate": float((ranks > 0).mean()), f"{prefix}_mrr": float(ranks.mean())}

@@ -1,10 +1,10 @@
-"""How good lists are, and how sure that is. A list is a row of item numbers, filled up with NONE."""
+"""Accuracy metrics and their confidence intervals. A list is a row of item numbers, padded with NONE."""
 
 import numpy as np
 
 from inference.rank_metrics import reciprocal_ranks
 from offline_training.evaluation.cases import targets_of
-from offline_training.evaluation.timeline import NONE, Timeline, holds, item_counts
+from offline_training.evaluation.timeline import NONE, Timeline, contains, item_counts
 from streams.jit.kernels import Doubles, Ints, Longs, kernel
 
 RESAMPLES = 1000
@@ -13,14 +13,14 @@ CONFIDENCE = 0.95
 
 @kernel
 def _match_rest(timeline: Timeline, events: Ints, lists: Ints, seen_by: Longs, out: Doubles) -> None:
-    """out (cases, 2): of the distinct other items in the rest of the session, those listed, and all."""
+    """Count the distinct other items in the rest of each session: `out[case]` = (listed, all)."""
     for case, event in enumerate(events):
         later = timeline.following[event]
         while later != NONE:
             item = timeline.items[later]
             if item != NONE and item != timeline.items[event] and seen_by[item] != case:
                 seen_by[item] = case
-                out[case, 0] += holds(lists[case], item)
+                out[case, 0] += contains(lists[case], item)
                 out[case, 1] += 1
             later = timeline.following[later]
 
@@ -33,8 +33,8 @@ def measure(timeline: Timeline, events: Ints, split: int, lists: Ints) -> Double
     rest = np.zeros((len(events), 2))
     _match_rest(timeline, events, lists, np.full(len(timeline.item_keys), NONE), rest)
     listed = lists != NONE
-    fame = np.log1p(item_counts(timeline, split))[lists] * listed
-    popularity = fame.sum(axis=1) / np.maximum(listed.sum(axis=1), 1)
+    log_counts = np.log1p(item_counts(timeline, split))[lists] * listed
+    popularity = log_counts.sum(axis=1) / np.maximum(listed.sum(axis=1), 1)
     precision, recall = rest[:, 0] / lists.shape[1], rest[:, 0] / rest[:, 1]
     return np.column_stack([hit, reciprocal, ndcg, precision, recall, popularity])
 
@@ -45,13 +45,13 @@ def coverage(timeline: Timeline, lists: Ints) -> float:
 
 
 def bootstrap(values: Doubles, visitors: Ints, seed: int) -> Doubles:
-    """Return the means of `values` (cases, ...) and their intervals' two ends, as (..., 3).
+    """Return the means of `values` (cases, ...) with confidence intervals, as (..., 3): mean, low, high.
 
-    Whole visitors are resampled, because one visitor's lists succeed and fail together.
+    Whole visitors are resampled, because one visitor's lists are correlated.
     """
-    _, owners, sizes = np.unique(visitors, return_inverse=True, return_counts=True)
+    _, visitor_numbers, sizes = np.unique(visitors, return_inverse=True, return_counts=True)
     sums = np.zeros((len(sizes), values[0].size))
-    np.add.at(sums, owners, values.reshape(len(values), -1))
+    np.add.at(sums, visitor_numbers, values.reshape(len(values), -1))
     rng = np.random.default_rng(seed)
     draws = (np.bincount(rng.choice(len(sizes), len(sizes)), minlength=len(sizes)) for _ in range(RESAMPLES))
     means = np.array([times @ sums / (times @ sizes) for times in draws])

@@ -1,4 +1,4 @@
-"""A model as a person can read it: its interests, the moves between them, and how training went."""
+"""Summarises a model for the report: its interests, the transitions between them, and training curves."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from inference.model.parameters import Model
 from offline_training.evaluation.results import Interest, ModelSummary
 from streams.jit.strings import unpack
 
-MOST_INTERESTS = 128
+MAX_INTERESTS = 128
 TOP_ITEMS = 5
 SESSION_STEPS = 10
 
@@ -15,7 +15,7 @@ def summary_of(model: Model) -> ModelSummary:
     hmm, ids = model.parameters.hmm, unpack(model.item_ids)
     steps = [hmm.initial @ np.linalg.matrix_power(hmm.transitions, step) for step in range(SESSION_STEPS)]
     shares = np.mean(steps, axis=0)
-    states = np.argsort(-shares, kind="stable")[:MOST_INTERESTS]
+    states = np.argsort(-shares, kind="stable")[:MAX_INTERESTS]
 
     def interest(state: int) -> Interest:
         emissions = hmm.emissions[:, state]

@@ -1,4 +1,4 @@
-"""An evaluation as one web page that loads nothing from outside."""
+"""Renders an evaluation as one self-contained web page."""
 
 import math
 from datetime import UTC, datetime
@@ -19,21 +19,21 @@ class Axis(NamedTuple):
         return round(100 * (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0]), 2)
 
 
-def axis_over(values: list[float], most_steps: int = 5) -> Axis:
-    """Span `values` with ticks at round numbers."""
+def axis_over(values: list[float], max_steps: int = 5) -> Axis:
+    """Return an axis that spans `values`, with ticks at round numbers."""
     low, high = min(values), max(values)
-    rough = ((high - low) or 1) / most_steps
+    rough = ((high - low) or 1) / max_steps
     step = next(size for n in (1, 2, 5, 10) if (size := n * 10.0 ** math.floor(math.log10(rough))) >= rough)
     first = math.floor(low / step)
     return Axis([round(n * step, 12) for n in range(first, max(math.ceil(high / step), first + 1) + 1)])
 
 
 def _shade(probability: float) -> float:
-    """Map FAINTEST to 0 and 1 to 1, by the logarithm: staying put would otherwise drown every move."""
+    """Map FAINTEST to 0 and 1 to 1 on a log scale, or self-transitions would hide all the others."""
     return round(1 - math.log(max(probability, FAINTEST)) / math.log(FAINTEST), 2)
 
 
-def _moment(time_ms: int) -> str:
+def _utc_minute(time_ms: int) -> str:
     return f"{datetime.fromtimestamp(time_ms / 1000, UTC):%Y-%m-%d %H:%M}"
 
 
@@ -46,5 +46,5 @@ def render_report(evaluation: Evaluation, log_name: str) -> str:
         lstrip_blocks=True,
     )
     environment.globals |= {"axis_over": axis_over, "ENGINE": ENGINE, "METRIC_TITLES": METRIC_TITLES}
-    environment.filters |= {"shade": _shade, "moment": _moment, "spec": format}
+    environment.filters |= {"shade": _shade, "utc_minute": _utc_minute, "spec": format}
     return environment.get_template("report.html").render(evaluation=evaluation, log_name=log_name)

@@ -1,4 +1,4 @@
-"""What a backtest finds. `nextclick evaluate --json` prints an `Evaluation` as it stands."""
+"""The results of a backtest. `nextclick evaluate --json` prints an `Evaluation` with these field names."""
 
 from msgspec import Struct
 
@@ -30,11 +30,13 @@ class Estimate(Struct):
 class Method(Struct):
     name: str
     kind: str  # engine, baseline or ablation; an ablation is named after the source that it lacks
-    live: bool
+    live: bool  # whether it keeps learning from other visitors after training
     settings: dict[str, float]
     coverage: float
     metrics: dict[str, dict[str, Estimate]]  # by segment, then metric; an empty segment is left out
-    versus_nextclick: dict[str, Estimate]  # by metric: this less nextclick's, on the same lists
+    versus_nextclick: dict[
+        str, Estimate
+    ]  # by metric: this method's value minus nextclick's, on the same lists
 
 
 class Protocol(Struct):
@@ -50,7 +52,7 @@ class Protocol(Struct):
     confidence: float
     eligible_lists: int
     sampled: bool
-    lists: dict[str, int]  # those scored, by segment
+    lists: dict[str, int]  # the number scored, by segment
 
 
 class Interest(Struct):
@@ -84,7 +86,7 @@ class Evaluation(Struct):
         return {name: title for name, title in SEGMENT_TITLES.items() if self.protocol.lists[name]}
 
     def scope(self) -> str:
-        """Say in words what was scored."""
+        """Return two sentences that say what was trained on and what was scored."""
         protocol = self.protocol
         lists = f"{protocol.eligible_lists:,} lists of {protocol.cutoff} items"
         if protocol.sampled:
@@ -94,8 +96,8 @@ class Evaluation(Struct):
             f"Every method is scored on the same {lists}."
         )
 
-    def verdict(self) -> str:
-        """Say in words how nextclick compares with the best baseline."""
+    def conclusion(self) -> str:
+        """Return a sentence that compares nextclick with the best baseline."""
         rival = self.best_baseline()
         gap = rival.versus_nextclick["mrr"]
         standing = "ahead of" if gap.high < 0 else "behind" if gap.low > 0 else "within noise of"

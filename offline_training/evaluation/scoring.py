@@ -1,4 +1,4 @@
-"""From every method's lists to its figures."""
+"""Computes each method's metrics from its lists."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ def _estimates(table: Doubles) -> dict[str, Estimate]:
 
 
 def score(timeline: Timeline, cases: Cases, entries: Sequence[tuple[str, Entry]], seed: int) -> list[Method]:
-    """Score entries, each given with its kind. The first is the one that all are compared with."""
+    """Score (kind, entry) pairs. Each is also compared with the first."""
     values = np.stack([measure(timeline, cases.events, cases.split, entry.lists) for _, entry in entries], 1)
     visitors = timeline.visitors[cases.events]
     segments = {

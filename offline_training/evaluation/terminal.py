@@ -1,4 +1,4 @@
-"""An evaluation as tables in a terminal."""
+"""Prints an evaluation as tables in a terminal."""
 
 from collections.abc import Iterable, Sequence
 
@@ -68,4 +68,4 @@ def print_tables(evaluation: Evaluation) -> None:
     for part in (evaluation.scope(), *tables, *([_ablation(evaluation)] if evaluation.ablations else [])):
         console.print(part)
         console.print()
-    console.print(evaluation.verdict())
+    console.print(evaluation.conclusion())

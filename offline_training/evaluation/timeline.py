@@ -11,11 +11,11 @@ from streams.jit.strings import keys_of
 from streams.settings import BehaviourSettings
 
 NONE = -1
-LOOK_BACK = 200  # of a visitor's events, in search of their recent items
+LOOK_BACK = 200  # at most this many of a visitor's events are searched for their recent items
 
 
 class Timeline(NamedTuple):
-    """Items are numbered as they first appear, so that no tie is broken by what happens later."""
+    """Items are numbered in order of first appearance, so that later events never break a tie."""
 
     items: Ints  # (events,); NONE for an event that has no item
     times_ms: Longs  # (events,)
@@ -27,7 +27,7 @@ class Timeline(NamedTuple):
 
 
 def timeline_of(log: pa.Table, behaviour: BehaviourSettings) -> Timeline:
-    """Arrange a log of EVENT_SCHEMA that is in time order."""
+    """Build the timeline of a log of EVENT_SCHEMA that is in time order."""
     dataset = dataset_of(log, len(log), behaviour)
     rows, sizes = dataset.rows, np.diff(dataset.visitor_bounds)
 
@@ -52,7 +52,7 @@ def timeline_of(log: pa.Table, behaviour: BehaviourSettings) -> Timeline:
 
 
 def numbers_of(timeline: Timeline, keys: Longs) -> Ints:
-    """Return the number of the item behind each key, or NONE."""
+    """Return the item number for each item key, or NONE if the log lacks the item."""
     order = np.argsort(timeline.item_keys)
     numbers = order[np.searchsorted(timeline.item_keys, keys, sorter=order) % len(order)]
     return np.where(timeline.item_keys[numbers] == keys, numbers, NONE).astype(np.int32)
@@ -65,7 +65,7 @@ def item_counts(timeline: Timeline, end: int) -> Longs:
 
 
 @kernel
-def holds(items: Ints, item: int) -> bool:
+def contains(items: Ints, item: int) -> bool:
     at = 0
     while at < len(items) and items[at] != item:
         at += 1
@@ -82,7 +82,7 @@ def recent_items(timeline: Timeline, baskets: Ints, event: int, out: Ints) -> in
     for _ in range(LOOK_BACK):
         if event == NONE or baskets[event] != basket or size == len(out):
             break
-        if timeline.items[event] != NONE and not holds(out[:size], timeline.items[event]):
+        if timeline.items[event] != NONE and not contains(out[:size], timeline.items[event]):
             out[size] = timeline.items[event]
             size += 1
         event = timeline.previous[event]

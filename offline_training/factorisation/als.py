@@ -3,7 +3,7 @@
 It minimises Σ c · (label − x · y)² + l2 · (Σ |x|² + Σ |y|²) over every pair of a visitor and an item.
 A pair that occurs has label 1 and its own confidence c; any other has label 0 and c = 1.
 
-With the other side held still, a row solves (G + Σ (c − 1) · yᵀy) x = Σ c · y over its own pairs, where
+With the other side fixed, a row solves (G + Σ (c − 1) · yᵀy) x = Σ c · y over its own pairs, where
 G = YᵀY + l2 · I. In the basis that makes G the identity, a step of conjugate gradient costs no product
 with G, and a row whose confidences are all 1 is solved in one step.
 """
@@ -20,10 +20,10 @@ from streams.jit.kernels import Floats, Ints, Longs, vector_kernel
 from streams.jit.prefetch import prefetch
 from streams.jit.vectors import add_scaled, copy, dot
 
-STEPS = 2  # of conjugate gradient in a round; each round goes on from the last
+STEPS = 2  # of conjugate gradient per round; each round continues from the last result
 SOLVED = 1e-10  # |residual|² over |right-hand side|², below which only rounding errors are left
 PIECE_ROWS = 512
-CACHED_BYTES = 1 << 23  # from a larger side, the next row's pairs are loaded ahead
+CACHED_BYTES = 1 << 23  # if the fixed side is larger than this, the next row's pairs are prefetched
 
 
 class Pairs(NamedTuple):
@@ -59,12 +59,12 @@ def alternate(
 
 
 def refit(rows: Floats, fixed: Floats, pairs: Pairs, l2: float, steps: int, pool: TrainingPool) -> float:
-    """Move `rows` towards their best values for the `fixed` side's, and return the objective."""
+    """Update `rows` towards their optimum while `fixed` stays as it is, and return the objective."""
     gram = sum(pool.map(lambda at: fixed[at].T @ fixed[at], _pieces(fixed)), np.zeros((fixed.shape[1],) * 2))
     # Rounding can leave an eigenvalue just below zero, where a Cholesky factorisation would fail.
-    energies, axes = np.linalg.eigh(gram)
-    lengths = np.sqrt(np.maximum(energies, 0) + l2)
-    stretch, shrink = (axes * lengths).astype(np.float32), (axes / lengths).astype(np.float32)
+    eigenvalues, eigenvectors = np.linalg.eigh(gram)
+    lengths = np.sqrt(np.maximum(eigenvalues, 0) + l2)
+    stretch, shrink = (eigenvectors * lengths).astype(np.float32), (eigenvectors / lengths).astype(np.float32)
     whitened = aligned_zeros(fixed.shape)
     pool.map(lambda at: np.matmul(fixed[at], shrink, out=whitened[at]), _pieces(fixed))
 

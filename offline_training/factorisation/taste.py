@@ -1,7 +1,7 @@
-"""Long-term taste: visitor × item factors, by ALS or by SGD on squared error.
+"""Trains long-term taste: visitor × item factors, by ALS or by SGD on squared error.
 
-For SGD, visitors and items are each dealt into STRATA. The cells along one diagonal of that grid share no
-visitor and no item, so threads train them side by side.
+For SGD, visitors and items are each divided into STRATA groups. The cells along one diagonal of that grid
+share no visitor and no item, so threads train them in parallel.
 """
 
 from typing import NamedTuple
@@ -24,17 +24,17 @@ from streams.jit.strings import keys_of, mix, texts_of
 from streams.jit.vectors import dot
 
 STRATA = 16
-RATE = 0.08
+LEARNING_RATE = 0.08
 RATE_DECAY = 0.9  # per epoch
 L2 = 0.02
 START_NORM = 0.5
-WARM_NOISE = 0.02  # of a cold start's; without any, a factor that had shrunk to zero would stay there
+WARM_NOISE = 0.02  # share of the random start that is kept, or a factor that shrank to zero would stay there
 MAX_WEIGHT = 3.0  # a larger step could overshoot
-PROJECTED_VISITORS = 50_000  # at most so many fit the fold-in
+PROJECTED_VISITORS = 50_000  # the fold-in is fitted to at most this many visitors
 
 
 class Ratings(NamedTuple):
-    """Visitor v's distinct items are `items[bounds[v]:bounds[v + 1]]`, in rising order."""
+    """Visitor v's distinct items are `items[bounds[v]:bounds[v + 1]]`, in ascending order."""
 
     bounds: Longs
     items: Ints
@@ -46,11 +46,12 @@ class _Epoch(NamedTuple):
     rate: float
     seed: int
     negative_ratio: float
-    urn: Groups  # by stratum: the items to draw negatives from, each as often as it should be drawn
+    sampling_table: Groups  # by stratum: the items to draw negatives from, repeated by their weight
     losses: Floats  # (STRATA,), by the visitors' stratum
 
 
 def feedback_of(log: pa.Table, settings: TrainingSettings) -> Feedback:
+    """Return the event types' weights and, for explicit feedback, the ratings' mean and deviation."""
     scale = []
     if settings.feedback == "explicit":
         values = log["value"].to_numpy()
@@ -65,7 +66,10 @@ def feedback_of(log: pa.Table, settings: TrainingSettings) -> Feedback:
 
 
 def ratings_of(log: pa.Table, dataset: Dataset, feedback: Feedback) -> Ratings:
-    """Merge each visitor's events on an item: into their mean rating, or label 1 with a growing weight."""
+    """Merge each visitor's events on an item into one rating.
+
+    Explicit feedback gives their mean. Implicit feedback gives label 1, and a weight that grows with them.
+    """
     explicit = len(feedback.rating_scale) > 0
     strengths = _strengths(log, feedback)[dataset.rows]
     counted = np.flatnonzero((dataset.items >= 0) & (np.isfinite(strengths) if explicit else strengths > 0))
@@ -146,17 +150,17 @@ def _run_epochs(
     rng: np.random.Generator,
     pool: TrainingPool,
 ) -> list[float]:
-    """Run the last `epochs` of the schedule of rates."""
+    """Train by SGD, with the last `epochs` learning rates of the schedule. Return each epoch's loss."""
     copies = item_counts if settings.negative_sampling == "popularity" else 1
-    tickets = np.repeat(np.arange(len(item_counts), dtype=np.int32), copies)
-    places, bounds = group(tickets % STRATA, STRATA)
-    urn = Groups(tickets[places], bounds)
+    repeated = np.repeat(np.arange(len(item_counts), dtype=np.int32), copies)
+    places, bounds = group(repeated % STRATA, STRATA)
+    sampling_table = Groups(repeated[places], bounds)
     ratio = float(settings.negative_ratio if settings.feedback == "implicit" else 0)
     curve = []
     for number in pool.rounds("Long-term taste (SGD)", epochs):
         seed = int(rng.integers(2**62))
-        rate = RATE * RATE_DECAY ** (settings.mf_epochs - epochs + number)
-        epoch = _Epoch(rate, seed, ratio, urn, np.zeros(STRATA, np.float32))
+        rate = LEARNING_RATE * RATE_DECAY ** (settings.mf_epochs - epochs + number)
+        epoch = _Epoch(rate, seed, ratio, sampling_table, np.zeros(STRATA, np.float32))
         for diagonal in rng.permutation(STRATA):
             pool.run(_train_diagonal, taste, ratings, epoch, diagonal)
         curve.append(float(epoch.losses.sum()) / max(len(ratings.items), 1))
@@ -164,13 +168,14 @@ def _run_epochs(
 
 
 def _mean_items(taste: Taste, ratings: Ratings, visitors: slice) -> Floats:
+    """Return the weighted mean of each visitor's item factors."""
     strengths = _table(taste, ratings, ratings.labels * ratings.weights)[visitors]
     means: Floats = strengths @ taste.items / np.maximum(abs(strengths).sum(axis=1), 1e-9)[:, None]
     return means
 
 
 def _projection(taste: Taste, ratings: Ratings) -> Floats:
-    """Regress trained visitors' factors on the weighted mean of their items', for `fold_in_taste`."""
+    """Fit the matrix for `fold_in_taste`: a ridge regression of visitors' factors on their items' mean."""
     sample = slice(None, None, len(taste.visitors) // PROJECTED_VISITORS + 1)
     means = _mean_items(taste, ratings, sample)
     gram = (means.T @ means).astype(np.float64)
@@ -193,18 +198,20 @@ def descend(p: Floats, q: Floats, label: float, rate: float, l2: float) -> float
 
 @kernel
 def _train_visitor(taste: Taste, ratings: Ratings, epoch: _Epoch, visitor: int, stratum: int) -> float:
-    """Step on the visitor's items in one stratum, then on that stratum's part of their negatives."""
+    """Take an SGD step on each of the visitor's items in one stratum, then on negatives drawn from it."""
     first, last = ratings.bounds[visitor], ratings.bounds[visitor + 1]
     p, own, loss = taste.visitors[visitor], ratings.items[first:last], 0.0
     for at in range(first, last):
         if ratings.items[at] % STRATA == stratum:
             rate = epoch.rate * ratings.weights[at]
             loss += descend(p, taste.items[ratings.items[at]], ratings.labels[at], rate, L2)
-    urn = epoch.urn.members[epoch.urn.bounds[stratum] : epoch.urn.bounds[stratum + 1]]
-    stream = mix(epoch.seed + visitor * STRATA + stratum)
-    due = epoch.negative_ratio * len(own) * len(urn) / len(epoch.urn.members)
-    for draw in range(int(due + (stream & 0xFFFF) / 0x10000)):  # rounded up or down at random
-        item = urn[(mix(stream + draw) & 0x7FFFFFFF) * len(urn) >> 31]
+    sampling_table = epoch.sampling_table.members[
+        epoch.sampling_table.bounds[stratum] : epoch.sampling_table.bounds[stratum + 1]
+    ]
+    random_bits = mix(epoch.seed + visitor * STRATA + stratum)
+    expected_draws = epoch.negative_ratio * len(own) * len(sampling_table) / len(epoch.sampling_table.members)
+    for draw in range(int(expected_draws + (random_bits & 0xFFFF) / 0x10000)):  # rounded up or down at random
+        item = sampling_table[(mix(random_bits + draw) & 0x7FFFFFFF) * len(sampling_table) >> 31]
         if own[min(np.searchsorted(own, item), len(own) - 1)] != item:
             loss += descend(p, taste.items[item], np.float32(0), epoch.rate, L2)  # type: ignore[arg-type]
     return loss
@@ -212,7 +219,10 @@ def _train_visitor(taste: Taste, ratings: Ratings, epoch: _Epoch, visitor: int, 
 
 @kernel
 def _train_diagonal(taste: Taste, ratings: Ratings, epoch: _Epoch, diagonal: int, share: Share) -> None:
-    """Visitors are dealt out in runs of 64, so that each thread reads its own stretches of memory."""
+    """Train this thread's cells of one diagonal.
+
+    Visitors are assigned to strata in runs of 64, so that each thread reads contiguous memory.
+    """
     for stratum in range(share.part, STRATA, share.parts):
         loss = 0.0
         for first in range(stratum * 64, len(taste.visitors), STRATA * 64):

@@ -1,6 +1,6 @@
-"""The HMM's scaled forward and backward passes over a prefix tree, one matrix product a level.
+"""The HMM's scaled forward and backward passes over a prefix tree, with one matrix product per level.
 
-The backward pass is linear, so a node's β is the sum of those of the sequences that go through it.
+The backward pass is linear, so a node's β is the sum of the βs of the sequences that pass through it.
 """
 
 from typing import NamedTuple
@@ -26,7 +26,7 @@ class _Backward(NamedTuple):
 
 
 class Expected(NamedTuple):
-    """What one tree adds to the statistics."""
+    """One tree's contribution to the sufficient statistics."""
 
     items: Ints  # (nodes,)
     posteriors: Floats  # (nodes, states): Σ P(state | the whole sequence) over the node's sequences
@@ -48,7 +48,7 @@ def log_likelihood_of(tree: Tree, found: Forward) -> float:
 
 
 def expect(hmm: Hmm, reverse: Floats, tree: Tree) -> Expected:
-    """Run both passes. `reverse` is Aᵀ."""
+    """Run the E-step on one tree: the forward pass, then the backward pass. `reverse` is Aᵀ."""
     found = forward(hmm, tree)
     evidence, betas = np.zeros((2, *found.alphas.shape), np.float32)
     posteriors = np.empty((len(tree.items), len(hmm.initial)), np.float32)
@@ -59,6 +59,7 @@ def expect(hmm: Hmm, reverse: Floats, tree: Tree) -> Expected:
 
 @compiled(_nrt=True)  # numba's np.dot needs reference counts
 def _level_product(out: Floats, rows: Floats, matrix: Floats, tree: Tree, level: int) -> None:
+    """Set `out` = `rows` · `matrix` for the stems of one level."""
     first, last = tree.levels[level, 1], tree.levels[level + 1, 1]
     if first < last:
         np.dot(rows[first:last], matrix, out[first:last])

@@ -1,4 +1,4 @@
-"""Sessions as prefix trees, so that the HMM works once on a beginning that many sessions share."""
+"""Packs sessions into prefix trees, so that a prefix which many sessions share is computed only once."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from offline_training.data.dataset import Dataset
 from streams.jit.kernels import Flags, Floats, Ints, Longs, compiled
 
 TREE_EVENTS = 4096
-SORTED_STEPS = 3  # longer beginnings are seldom shared
+SORTED_STEPS = 3  # sequences are sorted by this many items; longer prefixes are seldom shared
 
 
 class Sequences(NamedTuple):
@@ -20,21 +20,21 @@ class Sequences(NamedTuple):
 
 
 class Tree(NamedTuple):
-    """A node is a beginning of some sequences, and a stem is a node that has children.
+    """A node stands for a prefix of some sequences. A stem is a node that has children.
 
-    Both are numbered level by level. Stem 0 is the root, the empty beginning, which is not a node.
+    Both are numbered level by level. Stem 0 is the root, the empty prefix, which is not a node.
     """
 
-    items: Ints  # (nodes,): the last of the beginning
-    parents: Ints  # (nodes,): a stem
+    items: Ints  # (nodes,): the last item of the prefix
+    parents: Ints  # (nodes,): the parent's stem number
     stems: Ints  # (nodes,): the node's own number as a stem, or 0 for a leaf
-    visits: Floats  # (nodes,): sequences that begin so
-    ends: Floats  # (nodes,): sequences that end here
+    visits: Floats  # (nodes,): the number of sequences with this prefix
+    ends: Floats  # (nodes,): the number of sequences that end here
     levels: Longs  # (levels + 1, 2): each level's first node and first stem
 
 
-def sessions_of(dataset: Dataset, longest: int) -> Sequences:
-    """Keep the last `longest` events of each session."""
+def sequences_of(dataset: Dataset, longest: int) -> Sequences:
+    """Return the items of the last `longest` events of each session."""
     sizes = np.diff(np.flatnonzero(dataset.opens_session), append=len(dataset.items))
     kept = np.minimum(sizes, longest)
     keep = np.repeat(np.tile([False, True], len(sizes)), np.column_stack([sizes - kept, kept]).ravel())
@@ -52,26 +52,26 @@ def trees_of(sequences: Sequences) -> list[Tree]:
     items, firsts, sizes = sequences.items, sequences.bounds[:-1], np.diff(sequences.bounds)
     keys = np.zeros(len(sizes), np.int64)
     for step in range(SORTED_STEPS):
-        # Keys that collide in a huge catalogue only share less.
+        # Keys can collide in a huge catalogue. That only means that fewer nodes are shared.
         keys = keys << 21 | np.where(step < sizes, items.take(firsts + step, mode="clip") + 2, 0) % 2**21
     order = np.argsort(keys, kind="stable")
     firsts, sizes = firsts[order], sizes[order]
     cuts = np.searchsorted(np.cumsum(sizes) - sizes, range(0, len(items), TREE_EVENTS))
     runs = pairwise(np.unique([*cuts, len(sizes)]))
-    return [_grow(items, firsts[first:last], sizes[first:last]) for first, last in runs]
+    return [_build_tree(items, firsts[first:last], sizes[first:last]) for first, last in runs]
 
 
 @compiled()
-def _grow(items: Ints, firsts: Longs, sizes: Longs) -> Tree:
-    """Neighbouring sequences share a node for as long as they agree."""
+def _build_tree(items: Ints, firsts: Longs, sizes: Longs) -> Tree:
+    """Build the tree of the sequences that start at `firsts`. Only adjacent sequences share nodes."""
     last, parents, own = np.zeros((3, sizes.sum()), np.int32)
     visits, ends = np.zeros((2, sizes.sum()), np.float32)
     levels = np.empty((sizes.max() + 1, 2), np.int64)
-    going, reached = np.arange(len(sizes)), np.zeros(len(sizes), np.int32)
+    active, reached = np.arange(len(sizes)), np.zeros(len(sizes), np.int32)
     node, stem, count = -1, 0, len(sizes)
     for step in range(len(levels)):
         levels[step, 0], levels[step, 1] = node + 1, stem + 1
-        arrivals, count = going[:count], 0
+        arrivals, count = active[:count], 0
         for sequence in arrivals:
             item = items[firsts[sequence] + step]
             if node < 0 or last[node] != item or parents[node] != reached[sequence]:
@@ -84,7 +84,7 @@ def _grow(items: Ints, firsts: Longs, sizes: Longs) -> Tree:
             if not own[node]:
                 stem += 1
                 own[node] = stem
-            reached[sequence], going[count] = stem, sequence
+            reached[sequence], active[count] = stem, sequence
             count += 1
     used = slice(node + 1)
     return Tree(

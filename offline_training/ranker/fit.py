@@ -1,4 +1,4 @@
-"""Fitting the ranker's network: a listwise softmax, by Adam, from the fixed weights."""
+"""Fits the ranker's network by Adam on a listwise softmax loss, starting from the fixed weights."""
 
 from typing import NamedTuple
 
@@ -12,14 +12,14 @@ from offline_training.ranker.examples import is_held_out
 from streams.jit.kernels import REORDERED, Floats, Longs, compiled
 from streams.jit.vectors import add_scaled, dot, softmax
 
-LEAST_EXAMPLES = 200  # with fewer, the fixed weights stay
+MIN_EXAMPLES = 200  # with fewer, the fixed weights are kept
 STEPS = 1500
 STEP_LISTS = 128
-MOST_EPOCHS = 40
-CHECKS = 15
-RATE = 0.02
-PULL = 8.0  # of each weight towards its fixed value, against the summed loss
-_PIECES = 2  # of a step; fixed, so that sums do not depend on the threads
+MAX_EPOCHS = 40
+CHECKS = 15  # times that the held-out loss is measured
+LEARNING_RATE = 0.02
+L2 = 8.0  # penalises each weight's distance from its fixed value, relative to the summed loss
+_PIECES = 2  # per mini-batch; fixed, so that sums do not depend on the number of threads
 
 
 class _Weights(NamedTuple):
@@ -30,6 +30,7 @@ class _Weights(NamedTuple):
 
 
 def _flat(network: Mlp) -> _Weights:
+    """Return a copy of `network` that is backed by one vector."""
     arrays = network[:-1]
     vector = np.concatenate([array.ravel() for array in arrays])
     parts = np.split(vector, np.cumsum([array.size for array in arrays])[:-1])
@@ -40,10 +41,10 @@ def _flat(network: Mlp) -> _Weights:
 def fit_mlp(
     fixed: Mlp, examples: Examples, rng: np.random.Generator, pool: TrainingPool
 ) -> tuple[Mlp, list[float]]:
-    """Return the network that did best on visitors it was not fitted to, and the loss on them as it went."""
-    checking = is_held_out(examples.users[: examples.total[0]])
-    fitting, held_out = np.flatnonzero(~checking), np.flatnonzero(checking)
-    if len(fitting) < LEAST_EXAMPLES or not len(held_out):
+    """Return the network that did best on the held-out visitors, and their loss at each check."""
+    held_out_mask = is_held_out(examples.users[: examples.total[0]])
+    fitting, held_out = np.flatnonzero(~held_out_mask), np.flatnonzero(held_out_mask)
+    if len(fitting) < MIN_EXAMPLES or not len(held_out):
         return fixed, []
     prior, weights = _flat(fixed), _flat(fixed)
     weights.network.hidden[:] = rng.normal(0, len(fixed.linear) ** -0.5, fixed.hidden.shape)
@@ -58,18 +59,23 @@ def fit_mlp(
         vectors, losses = zip(*pool.map(gradient, np.array_split(lists, _PIECES)), strict=True)
         return np.sum(vectors, axis=0) / len(lists), sum(losses) / len(lists)
 
-    steps = max(min(STEPS, MOST_EPOCHS * len(fitting) // STEP_LISTS) // CHECKS, 1)
+    steps = max(min(STEPS, MAX_EPOCHS * len(fitting) // STEP_LISTS) // CHECKS, 1)
     best, curve = fixed, [mean(held_out)[1]]
-    momentum, energy = np.zeros((2, len(weights.vector)))
+    momentum, mean_square = np.zeros((2, len(weights.vector)))
     for check in pool.rounds("Ranker", CHECKS):
         for step in range(check * steps + 1, (check + 1) * steps + 1):
-            slope = mean(rng.choice(fitting, STEP_LISTS))[0] + PULL / len(fitting) * (
+            slope = mean(rng.choice(fitting, STEP_LISTS))[0] + L2 / len(fitting) * (
                 weights.vector - prior.vector
             )
             momentum += 0.1 * (slope - momentum)
-            energy += 0.01 * (slope**2 - energy)
-            rate = RATE * (1 - (step - 1) / (steps * CHECKS)) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-            weights.vector[:] -= rate * momentum / (np.sqrt(energy) + 1e-8)
+            mean_square += 0.01 * (slope**2 - mean_square)
+            rate = (
+                LEARNING_RATE
+                * (1 - (step - 1) / (steps * CHECKS))
+                * (1 - 0.99**step) ** 0.5
+                / (1 - 0.9**step)
+            )
+            weights.vector[:] -= rate * momentum / (np.sqrt(mean_square) + 1e-8)
         curve.append(mean(held_out)[1])
         if curve[-1] < curve[0] and curve[-1] <= min(curve) + 0.01:  # within noise, later is better
             best = _flat(weights.network).network

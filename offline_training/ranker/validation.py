@@ -1,4 +1,4 @@
-"""A version's scores: how its ranker does on lists that neither it nor its sources were fitted to."""
+"""Computes a version's validation scores, on lists that neither its ranker nor its sources trained on."""
 
 import numpy as np
 
@@ -6,17 +6,17 @@ from inference.model.mlp import HIDDEN, Mlp, forward
 from inference.rank_metrics import CUTOFF, reciprocal_rank
 from inference.ranking.examples import Examples
 from inference.shortlist.places import PLACES
-from offline_training.ranker.examples import Traced
+from offline_training.ranker.examples import Recorded
 
-LEAST_LISTS = 50  # with fewer, a hit rate says nothing
+MIN_LISTS = 50  # with fewer, a hit rate is mostly noise
 
 
-def scores_of(network: Mlp, traced: Traced) -> dict[str, float]:
+def scores_of(network: Mlp, recorded: Recorded) -> dict[str, float]:
     """Return HR@20 and MRR@20 on the held-out visitors' lists, or nothing if those are too few."""
-    lists = traced.held_out_lists
-    if lists < LEAST_LISTS:
+    lists = recorded.held_out_lists
+    if lists < MIN_LISTS:
         return {}
-    ranks = [_rank(network, traced.examples, number) for number in traced.held_out]
+    ranks = [_rank(network, recorded.examples, number) for number in recorded.held_out]
     reciprocals = [reciprocal_rank(rank, CUTOFF) for rank in ranks]
     return {
         "validation_lists": lists,
@@ -26,7 +26,7 @@ def scores_of(network: Mlp, traced: Traced) -> dict[str, float]:
 
 
 def _rank(network: Mlp, examples: Examples, number: int) -> int:
-    """Return the next item's rank, from 1. It loses every tie."""
+    """Return the next item's rank in an example, from 1. Ties count against it."""
     units, logits = np.empty((HIDDEN, PLACES), np.float32), np.empty(PLACES, np.float32)
     inputs = examples.inputs[examples.starts[number] : examples.starts[number + 1]].reshape(
         len(network.linear), -1

@@ -83,7 +83,7 @@ def test_items_keep_their_place_by_id_and_new_ones_join_their_aisle(solver):
         assert (by_name(after, after.parameters.hmm.emissions, names).argmax(axis=1) == states).mean() > 0.8
 
 
-def test_generations_on_one_log_neither_overfit_nor_decay():
+def test_successive_versions_on_one_log_neither_overfit_nor_decay():
     log, model = aisles_log(300), None
     figures = []
     for _ in range(16):

@@ -1,6 +1,7 @@
-"""Baselines that look up other visits: sequential rules, item-kNN, user-kNN and STAN.
+"""Baselines that look up other sessions or visitors: sequential rules, item-kNN, user-kNN and STAN.
 
-Their indexes cover the whole log, and are read only up to a `horizon`: the first event a list may not see.
+Their indexes cover the whole log, but are read only up to a `horizon`: the first event that a list may not
+use.
 """
 
 from typing import NamedTuple
@@ -9,85 +10,87 @@ import numpy as np
 
 from offline_training.data.groups import Groups, group
 from offline_training.evaluation.baselines.counting import HOUR_MS, blank_lists
-from offline_training.evaluation.cases import Cases, first_touches
+from offline_training.evaluation.cases import Cases, first_occurrences
 from offline_training.evaluation.timeline import NONE, Timeline, recent_items
 from streams.jit.kernels import Doubles, Ints, compiled, kernel
 from streams.jit.vectors import select_best
 
-NEWEST = 1000  # of an item's occurrences, the most that are looked at
+MAX_OCCURRENCES = 1000  # only this many of an item's latest occurrences are used
 RULE_STEPS = 8
 QUERY_ITEMS = 20
 SHRINKAGE = 20  # added to an item's sessions, or a single shared session would make rare items neighbours
 
 
 class Baskets(NamedTuple):
-    """Sessions or visitors, each as the events at which an item first entered it."""
+    """An index of baskets (sessions or visitors), by the events at which each item first occurs in one."""
 
-    of: Ints  # (events,)
+    of: Ints  # (events,): each event's basket
     by_basket: Groups
     by_item: Groups
 
 
 class Accumulator(NamedTuple):
-    """Sums by number, which are cleared in time linear in those that were touched."""
+    """A sparse vector of sums. Clearing it takes time linear in its non-zero entries."""
 
     sums: Doubles
-    touched: Ints
+    nonzero: Ints
     size: Ints  # (1,)
 
 
 class Decays(NamedTuple):
-    """Each is the distance over which a weight falls by e."""
+    """STAN's decays. Each is the distance over which a weight falls by a factor of e."""
 
-    query: float  # items back from the newest of the visitor's
+    query: float  # in items, back from the visitor's newest
     age_ms: float  # since a neighbour's last new item
-    position: float  # items away, in a neighbour, from the newest one that it shares
+    position: float  # in items, within a neighbour, from the newest item that it shares with the query
 
 
 def baskets_of(timeline: Timeline, of: Ints) -> Baskets:
-    first = first_touches(timeline, of)
+    first = first_occurrences(timeline, of)
     by_item = group(np.where(first, timeline.items, NONE), len(timeline.item_keys))
     return Baskets(of, group(np.where(first, of, NONE), of.max() + 1), by_item)
 
 
-def _new_tally(count: int) -> Accumulator:
+def _new_accumulator(count: int) -> Accumulator:
     return Accumulator(np.zeros(count), np.empty(count, np.int32), np.zeros(1, np.int32))
 
 
 @kernel
-def _add(tally: Accumulator, number: int, weight: float) -> None:
-    if weight > 0 and tally.sums[number] == 0:
-        tally.touched[tally.size[0]] = number
-        tally.size[0] += 1
-    tally.sums[number] += weight
+def _add(accumulator: Accumulator, number: int, weight: float) -> None:
+    if weight > 0 and accumulator.sums[number] == 0:
+        accumulator.nonzero[accumulator.size[0]] = number
+        accumulator.size[0] += 1
+    accumulator.sums[number] += weight
 
 
 @compiled()
-def _drain(tally: Accumulator) -> tuple[Ints, Doubles]:
-    """Return the numbers touched and their sums, and clear the tally."""
-    numbers = tally.touched[: tally.size[0]].copy()
+def _drain(accumulator: Accumulator) -> tuple[Ints, Doubles]:
+    """Return the indices and values of the non-zero sums, and clear them."""
+    numbers = accumulator.nonzero[: accumulator.size[0]].copy()
     sums = np.empty(len(numbers))
     for at, number in enumerate(numbers):
-        sums[at], tally.sums[number] = tally.sums[number], 0
-    tally.size[0] = 0
+        sums[at], accumulator.sums[number] = accumulator.sums[number], 0
+    accumulator.size[0] = 0
     return numbers, sums
 
 
-def _list_best(tally: Accumulator, out: Ints) -> None:
-    items, scores = _drain(tally)
+def _list_best(accumulator: Accumulator, out: Ints) -> None:
+    """Write the items with the highest sums to `out`, and clear the sums."""
+    items, scores = _drain(accumulator)
     size = select_best(scores, out)  # type: ignore[arg-type]
     out[:size] = items[out[:size]]
 
 
-@compiled(inline="always")  # a kernel may slice an array, but not be handed one back by a call
+@compiled(inline="always")  # inlined, because a function that a kernel calls cannot return an array
 def _visible(groups: Groups, number: int, horizon: int) -> Ints:
     """Return a group's events before `horizon`."""
     events = groups.members[groups.bounds[number] : groups.bounds[number + 1]]
     return events[: np.searchsorted(events, horizon)]
 
 
-def _query(timeline: Timeline, baskets: Ints, event: int, most: int) -> Ints:
-    items = np.empty(most, np.int32)
+def _query(timeline: Timeline, baskets: Ints, event: int, limit: int) -> Ints:
+    """Return the newest distinct items of `event`'s basket, newest first."""
+    items = np.empty(limit, np.int32)
     return items[: recent_items(timeline, baskets, event, items)]
 
 
@@ -95,7 +98,7 @@ def _query(timeline: Timeline, baskets: Ints, event: int, most: int) -> Ints:
 def _follow(
     timeline: Timeline, by_item: Groups, item: int, now: int, half_life_ms: float, out: Accumulator
 ) -> None:
-    for event in _visible(by_item, item, now + 1)[-NEWEST:]:
+    for event in _visible(by_item, item, now + 1)[-MAX_OCCURRENCES:]:
         weight = 0.5 ** ((timeline.times_ms[now] - timeline.times_ms[event]) / half_life_ms)
         later = event
         for step in range(1, RULE_STEPS + 1):
@@ -108,7 +111,7 @@ def _follow(
 
 def sequential_rules(timeline: Timeline, cases: Cases, size: int, half_life_hours: float) -> Ints:
     """score(j) = Σ 2^(−age / half-life) / steps, over each time that j followed the session's last item."""
-    lists, scores = blank_lists(cases, size), _new_tally(len(timeline.item_keys))
+    lists, scores = blank_lists(cases, size), _new_accumulator(len(timeline.item_keys))
     by_item = group(timeline.items, len(timeline.item_keys))
     for event, out in zip(cases.events.tolist(), lists, strict=True):
         for item in _query(timeline, timeline.sessions, event, 1):
@@ -121,16 +124,16 @@ def sequential_rules(timeline: Timeline, cases: Cases, size: int, half_life_hour
 def _co_occur(
     timeline: Timeline, baskets: Baskets, item: int, horizon: int, damping: float, out: Accumulator
 ) -> None:
-    for event in _visible(baskets.by_item, item, horizon)[-NEWEST:]:
+    for event in _visible(baskets.by_item, item, horizon)[-MAX_OCCURRENCES:]:
         for other in _visible(baskets.by_basket, baskets.of[event], horizon):
             _add(out, timeline.items[other], 1.0)
-    for other in out.touched[: out.size[0]]:
+    for other in out.nonzero[: out.size[0]]:
         out.sums[other] /= (len(_visible(baskets.by_item, other, horizon)) + SHRINKAGE) ** damping
 
 
 def item_knn(timeline: Timeline, sessions: Baskets, cases: Cases, size: int, damping: float) -> Ints:
     """score(j) = sessions with both j and the last item / (sessions with j + SHRINKAGE)^damping."""
-    lists, scores = blank_lists(cases, size), _new_tally(len(timeline.item_keys))
+    lists, scores = blank_lists(cases, size), _new_accumulator(len(timeline.item_keys))
     for event, out in zip(cases.events.tolist(), lists, strict=True):
         for item in _query(timeline, sessions.of, event, 1):
             _co_occur(timeline, sessions, item, event + 1, float(damping), scores)
@@ -154,7 +157,7 @@ def _similarities(
     """
     for back in range(len(query) - 1, -1, -1):
         weight = np.exp(-back / decays.query)
-        for event in _visible(baskets.by_item, query[back], horizon)[-NEWEST:]:
+        for event in _visible(baskets.by_item, query[back], horizon)[-MAX_OCCURRENCES:]:
             _add(overlaps, baskets.of[event], weight)
             anchors[baskets.of[event]] = event
     found, similarities = _drain(overlaps)
@@ -195,11 +198,11 @@ def basket_knn(
     position_decay: float = np.inf,
     repeat_weight: float = 1,
 ) -> Ints:
-    """Let the most similar baskets vote. STAN over sessions, and user-kNN over visitors with no decay."""
+    """Score items by similar baskets: STAN over sessions, or user-kNN over visitors with no decay."""
     decays = Decays(float(query_decay), float(age_decay_hours * HOUR_MS), float(position_decay))
-    lists, scores = blank_lists(cases, size), _new_tally(len(timeline.item_keys))
+    lists, scores = blank_lists(cases, size), _new_accumulator(len(timeline.item_keys))
     count = len(baskets.by_basket.bounds) - 1
-    overlaps, anchors = _new_tally(count), np.empty(count, np.int32)
+    overlaps, anchors = _new_accumulator(count), np.empty(count, np.int32)
     for event, out in zip(cases.events.tolist(), lists, strict=True):
         horizon, query = event + 1 if live else cases.split, _query(timeline, baskets.of, event, QUERY_ITEMS)
         found, similarities = _similarities(timeline, baskets, decays, query, horizon, overlaps, anchors)

@@ -1,4 +1,4 @@
-"""The model's parts as baselines: each alone, scoring every item that the model knows."""
+"""Baselines that use one part of the model alone (the HMM, intent or taste) to score all its items."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -23,7 +23,7 @@ _SCORES_AT_ONCE = 1 << 23
 
 
 class _Queries(NamedTuple):
-    """The visitor behind each view, as each part of the model sees them."""
+    """The visitor's vector in each part of the model, for each view."""
 
     forecasts: Floats  # (views, states)
     intents: Floats  # (views, intent factors)
@@ -75,16 +75,16 @@ def model_entries(
     parameters = model.parameters
     numbers = np.append(numbers_of(timeline, keys_of(model.item_ids)), NONE).astype(np.int32)
 
-    def enter(name: str, queries: Floats, vectors: Floats, biases: Floats | float = 0.0) -> Entry:
+    def entry_of(name: str, queries: Floats, vectors: Floats, biases: Floats | float = 0.0) -> Entry:
         lists = numbers[full_scan(queries, vectors, biases, cutoff + 1)]
         return Entry(name, False, {}, finish(timeline, cases, lists, lists))
 
     forecasts, intents, tastes = _described(model, RankingSettings(), batches)
-    yield enter("HMM alone", forecasts, parameters.hmm.emissions)
+    yield entry_of("HMM alone", forecasts, parameters.hmm.emissions)
     for name, settings in {
         "HMM, decoded state": RankingSettings(hmm_inference="decoded"),
         "HMM, start from pi": RankingSettings(hmm_min_events=START_EVENTS),
     }.items():
-        yield enter(name, _described(model, settings, batches).forecasts, parameters.hmm.emissions)
-    yield enter("MF alone, intent", intents, parameters.intent.targets, parameters.intent.biases)
-    yield enter("MF alone, visitor factors", tastes, parameters.taste.items)
+        yield entry_of(name, _described(model, settings, batches).forecasts, parameters.hmm.emissions)
+    yield entry_of("MF alone, intent", intents, parameters.intent.targets, parameters.intent.biases)
+    yield entry_of("MF alone, visitor factors", tastes, parameters.taste.items)

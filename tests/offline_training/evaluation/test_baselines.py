@@ -1,4 +1,4 @@
-"""Each baseline against a naive twin, which is handed no event later than the list's own."""
+"""Compares each baseline with a naive version, which sees no event later than the list's own."""
 
 from collections import Counter, defaultdict
 from math import exp, inf, sqrt
@@ -131,8 +131,8 @@ def test_basket_knn(of, live, count, weights):
 def test_a_finished_list_lacks_its_own_item_and_is_filled_up_without_repeats():
     timeline, cases = timeline_for("xxxx", "abcd"), Cases(np.array([0, 1], np.int32), 0, 2)
     lists = np.array([[0, 2, NONE, NONE], [0, 3, 1, 2]], np.int32)
-    spare = np.array([[2, 0, 3, NONE]] * 2, np.int32)
-    assert finish(timeline, cases, lists, spare).tolist() == [[2, 3, NONE], [0, 3, 2]]
+    fallback = np.array([[2, 0, 3, NONE]] * 2, np.int32)
+    assert finish(timeline, cases, lists, fallback).tolist() == [[2, 3, NONE], [0, 3, 2]]
 
 
 def test_search_finds_each_settings_best_value():

@@ -37,7 +37,7 @@ def test_a_bad_network_counts_only_on_a_site_that_ranks_with_it(
     assert training.release(LOG, Settings(models=str(tmp_path), ranking=ranking)).live == released
 
 
-def test_the_sites_rules_count_but_not_its_list_length_or_catalogue(current):
+def test_the_sites_ranking_settings_count_but_not_its_list_length_or_catalogue(current):
     usual = scores(current)
     assert scores(current, exclude_seen=True)["gate_hit_rate"] < usual["gate_hit_rate"]
     assert scores(current, top_k=3, only_listed=True) == usual

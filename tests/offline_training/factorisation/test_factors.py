@@ -86,7 +86,7 @@ def ratings(log, **settings):
 
 
 def test_event_types_weigh_implicit_feedback():
-    log = log_of(["ann"] * 6, "aaabcd", types=["view", "view", "unheard_of", "cart", "hide", "zoom"])
+    log = log_of(["ann"] * 6, "aaabcd", types=["view", "view", "unknown_type", "cart", "hide", "zoom"])
     found = ratings(log, event_weights="hide=0, Zoom=7")
     assert found.items.tolist() == [0, 1, 3]
     assert found.weights.tolist() == [2, 2, 3]  # log2(1 + the sum)

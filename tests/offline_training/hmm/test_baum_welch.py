@@ -11,7 +11,7 @@ from inference.model.hmm import Hmm, observe, viterbi
 from offline_training.data.dataset import dataset_of
 from offline_training.hmm.baum_welch import SMOOTHING, improve, reestimate
 from offline_training.hmm.forward_backward import expect, forward
-from offline_training.hmm.prefix_trees import Sequences, sessions_of, trees_of
+from offline_training.hmm.prefix_trees import Sequences, sequences_of, trees_of
 from offline_training.pool import training_pool
 from streams.settings import BehaviourSettings
 from tests.support.generated import item_names, log_of, random_hmm, trained
@@ -121,7 +121,7 @@ def test_sequences_are_the_ends_of_sessions():
     # minute  0  1  2  3 ........ 34
     # ann     a  b  c  d          e
     log = log_of(["ann"] * 5, "abcde", minutes=[0, 1, 2, 3, 34])
-    sequences = sessions_of(dataset_of(log, 10, BehaviourSettings()), longest=3)
+    sequences = sequences_of(dataset_of(log, 10, BehaviourSettings()), longest=3)
     assert (sequences.items.tolist(), sequences.bounds.tolist()) == ([1, 2, 3, 4], [0, 3, 4])
 
 

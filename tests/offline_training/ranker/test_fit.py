@@ -84,15 +84,15 @@ def test_gradients_equal_finite_differences():
 def test_scores_equal_those_of_the_lists_that_held_out_visitors_are_served():
     log, first, behaviour = carts_log(1500, seed=1), 3000, BehaviourSettings()
     model = trained(log.slice(0, first))
-    traced = examples_of(model, log, first, behaviour, np.random.default_rng(0))
+    recorded = examples_of(model, log, first, behaviour, np.random.default_rng(0))
 
     replay, later = Replay(model, RankingSettings(top_k=20), behaviour), log.slice(first)
     replay.warm(log.slice(0, first))
     ((_, views, lists),) = replay.run(later)
     targets = next_items(later, 10**6)
     hits = (lists.keys == targets[:, None])[(targets != 0) & is_held_out(views.rows["user"])]
-    assert len(traced.held_out) < len(hits)
-    assert scores_of(model.parameters.network, traced) == pytest.approx(
+    assert len(recorded.held_out) < len(hits)
+    assert scores_of(model.parameters.network, recorded) == pytest.approx(
         {
             "validation_lists": len(hits),
             "validation_hit_rate": hits.sum() / len(hits),
