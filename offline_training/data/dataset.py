@@ -35,13 +35,14 @@ def dataset_of(log: pa.Table, max_items: int, behaviour: BehaviourSettings) -> D
     if not len(item_counts):
         raise NextclickError("the log has no event with an item, so nothing to learn; train on a longer one")
     sessions = cut_sessions(log, milliseconds(behaviour.session_gap))
+    window_events = _window_events(sessions, milliseconds(behaviour.window))
     items = items[sessions.rows]
     return Dataset(
         items,
         sessions.rows,
         sessions.opens_session,
         moves_of(sessions, items, -1),
-        _window_events(sessions, milliseconds(behaviour.window)),
+        window_events,
         sessions.visitor_bounds,
         keys_of(texts_of(sessions.visitor_ids)),
         item_ids,
@@ -51,8 +52,8 @@ def dataset_of(log: pa.Table, max_items: int, behaviour: BehaviourSettings) -> D
 
 def _window_events(sessions: Sessions, window_ms: int) -> Bytes:
     """Count the events in the sliding window that ends at each event, up to CONTEXT_EVENTS."""
-    sizes, times_ms = np.diff(sessions.visitor_bounds), sessions.times_ms
-    visitors = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+    bounds, times_ms = sessions.visitor_bounds, sessions.times_ms
+    visitors = np.repeat(np.arange(len(bounds) - 1, dtype=np.int32), np.diff(bounds))
     counts = np.ones(len(visitors), np.uint8)
     for lag in range(1, CONTEXT_EVENTS):
         counts[lag:] += (visitors[lag:] == visitors[:-lag]) & (times_ms[lag:] - times_ms[:-lag] < window_ms)
