@@ -129,17 +129,16 @@ def test_deleted_topics_come_back_with_their_configs_and_are_followed(site, sett
     asyncio.run(run())
 
 
-@pytest.mark.parametrize(("config", "kept_ms"), [({}, "-1"), ({"retention_ms": "86400000"}, "86400000")])
-def test_an_uncompacted_catalogue_keeps_its_records_unless_its_owner_chose(
-    site, settings, caplog, config, kept_ms
-):
+@pytest.mark.parametrize("config", [{}, {"retention_ms": "86400000"}])
+def test_an_uncompacted_catalogue_is_warned_of_and_left_as_it_is(site, settings, caplog, config):
     async def start():
         async with following(settings):
             pass
 
     site.create_topic(settings.catalog_topic, 1, **config)
+    before = tools.config_of(site, settings.catalog_topic)
     asyncio.run(start())
-    site.wait_for(lambda: tools.config_of(site, settings.catalog_topic)["retention.ms"] == kept_ms, 30)
+    assert tools.config_of(site, settings.catalog_topic) == before
     assert "cleanup.policy=delete" in caplog.text
 
 
