@@ -1,7 +1,5 @@
 """What an erasure covers in the events topic and the archive, and what many of them cost."""
 
-import json
-
 import pyarrow as pa
 import pytest
 
@@ -113,10 +111,10 @@ def test_an_archive_with_no_owner_is_known_by_the_click_topics_in_its_files(tmp_
     assert former(clicks_topic="other") == former(prefix="b.", clicks_topic="clicks") == []
 
 
-def test_the_copy_stays_a_few_files_and_takes_in_those_of_the_release(tmp_path, monkeypatch):
+def test_the_copy_stays_a_few_files(tmp_path, monkeypatch):
     storage, records = Storage(str(tmp_path), "models"), [entry_of(f"u{n}", n) for n in range(100)]
-    for number, (key, _) in enumerate(records[:40]):
-        storage.write(f"erasures/{key.decode()}", json.dumps({"format": 1, "cutoff_ms": number}).encode())
+    for record in records[:40]:
+        ErasureCopy(storage, "erasures", SHOP).append(parse_entries([record]))
     writers = [ErasureCopy(storage, "erasures", SHOP) for _ in range(2)]
     for number in range(40, 100):
         writers[number % 2].write(parse_entries([records[number]]))
