@@ -9,10 +9,8 @@ import pyarrow.compute as pc
 import uvloop
 
 from nextclick.click_logs import read_events
-from nextclick.runtime.sending import click_messages, send_events
+from nextclick.runtime.sending import send_events
 from nextclick.settings import Settings
-
-__all__ = ["click_messages", "ending_now", "run_send", "send_events"]
 
 
 def ending_now(events: pa.Table) -> pa.Table:
