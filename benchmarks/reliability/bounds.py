@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 import uvloop
 
 from benchmarks.support.data import log_path
-from nextclick.cli.commands.send import send_events
+from nextclick.runtime.sending import send_events
 from nextclick.stack import local_stack
 from streams.events import make_batch
 from streams.settings import KafkaSettings
