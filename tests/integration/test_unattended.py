@@ -15,6 +15,7 @@ from tests.support.installation import call, fetch, metric
 from tests.support.traffic import START_MS
 
 FIELDS = ["user_id", "item_id", "event_type", "timestamp"]
+TRAINING_S = 300  # scheduled training runs at a low priority, so parallel tests slow it down
 
 
 def archived(site):
@@ -43,7 +44,7 @@ def test_from_clicks_alone_models_appear_and_go_live_through_crashes(site, bucke
     site.wait_for(lambda: site.partitions(site.clicks))
 
     site.send(clicks[:2000])
-    site.wait_for(lambda: f"serving model {store.current()}" in site.log())
+    site.wait_for(lambda: f"serving model {store.current()}" in site.log(), TRAINING_S)
     first = store.current()
 
     site.send(clicks[2000:7000])
@@ -52,7 +53,7 @@ def test_from_clicks_alone_models_appear_and_go_live_through_crashes(site, bucke
     site.wait_for(lambda: site.counts()["accepted"] == len(clicks))
     site.start("archive", "--port", archiver_port)
     site.wait_for(lambda: archived(site) == as_rows(clicks), pause_s=0.3)
-    site.wait_for(lambda: metric(trainer_port, "nextclick_training_runs_total") == 2, pause_s=0.3)
+    site.wait_for(lambda: metric(trainer_port, "nextclick_training_runs_total") == 2, TRAINING_S, pause_s=0.3)
     second = store.manifest(store.current())
     assert (second.provenance.warm_from, second.verdict.split(":")[0]) == (first, f"not worse than {first}")
     site.wait_for(lambda: "\nnextclick_archive_lag_records 0.0" in fetch(archiver_port, "/metrics")[1])
