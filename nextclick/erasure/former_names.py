@@ -52,36 +52,48 @@ async def has_read_clicks(settings: TransportSettings, cluster: Cluster, name: s
                 await asyncio.sleep(_RETRY_S)
 
 
-async def _ledger_writers(settings: TransportSettings, cluster: Cluster, name: str) -> set[Identity] | None:
-    """Return the installations that a ledger's records name, or None if the topic is no ledger."""
-    writers: set[Identity] | None = None
+async def _ledger_writers(settings: TransportSettings, cluster: Cluster, name: str) -> set[Identity | None]:
+    """Return the installations that signed a sample of a ledger's records, with None for unsigned ones."""
+    writers: set[Identity | None] = set()
     async with aclosing(sample(settings, cluster, f"{name}-erasures")) as records:
         async for record in records:
             with suppress(NextclickError, msgspec.DecodeError):  # an unrelated one may be of a newer release
                 if header := dict(record.headers).get(IDENTITY_HEADER):
-                    writers = {*(writers or ()), msgspec.json.decode(header, type=Identity)}
+                    writers.add(msgspec.json.decode(header, type=Identity))
                 elif parse_entry(record.key, record.value):
-                    writers = writers or set()
+                    writers.add(None)
     return writers
+
+
+def _is_of_another_prefix(writers: set[Identity | None], prefix: str) -> bool:
+    return bool(writers) and all(writer and writer.prefix != prefix for writer in writers)
+
+
+async def _event_sources(
+    settings: TransportSettings, cluster: Cluster, name: str, topics: Collection[str]
+) -> set[str]:
+    """Return the click topics that the events topic of `name` was filled from, if it can be read."""
+    if f"{name}-events" in topics:
+        with suppress(UnreadableError):
+            return await source_topics(settings, cluster, f"{name}-events")
+    return set()
 
 
 async def _is_ours(settings: TransportSettings, cluster: Cluster, name: str, topics: Collection[str]) -> bool:
     """Return whether the ledger of the installation `name` has erasures of our visitors."""
     try:
-        if (writers := await _ledger_writers(settings, cluster, name)) is None:
-            return False
+        writers = await _ledger_writers(settings, cluster, name)
     except UnreadableError as error:
         if await has_read_clicks(settings, cluster, name):
             raise NextclickError(f"{error}, which has erasures of our visitors; check its ACLs") from error
         return False
-    if writers and all(writer.prefix != settings.prefix for writer in writers):
+    if not writers or _is_of_another_prefix(writers, settings.prefix):
         return False
     if await has_read_clicks(settings, cluster, name):
         return True
-    clicks = {topic for writer in writers for topic in writer.clicks}
-    if not clicks and f"{name}-events" in topics:
-        with suppress(UnreadableError):
-            clicks = await source_topics(settings, cluster, f"{name}-events")
+    clicks = {topic for writer in writers if writer for topic in writer.clicks}
+    if None in writers or not clicks:
+        clicks |= await _event_sources(settings, cluster, name, topics)
     if not clicks and name.startswith(settings.prefix):  # no evidence is left, so assume the default topic
         clicks = {f"{settings.prefix}clicks"}
     return not clicks.isdisjoint(settings.clicks_topic)

@@ -25,7 +25,8 @@ async def _forget(settings: Settings, user_id: str) -> None:
         if not (events := (await cluster.describe([settings.events])).get(settings.events)):
             raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' name and prefix")
         await cluster.ensure(topic_configs(settings, settings.erasures))
-        signed = True
+        # A name alone does not tell the prefix, and a wrong one would disown the ledger after a rename.
+        signed = "prefix" in settings.model_fields_set or "name" not in settings.model_fields_set
         if not await has_read_clicks(settings, cluster, settings.name):  # perhaps only --name was given
             clicks = await source_topics(settings, cluster, settings.events)
             if clicks and clicks.isdisjoint(settings.clicks_topic):

@@ -1,0 +1,33 @@
+"""Erasures are recorded with partial settings, and found again under a new name."""
+
+import pytest
+from confluent_kafka import Consumer, TopicPartition
+
+from nextclick.cli.commands.forget import run_forget
+from tests.integration.test_erasure_ledger import erase, erase_as_the_release_did, in_ledger, settings_of
+
+
+@pytest.fixture
+def site(site):
+    """Its group has read its click topic, and its events topic exists."""
+    site.create_topic(site.clicks, 1)
+    site.create_topic(site.events, 1)
+    consumer = Consumer({"bootstrap.servers": site.kafka, "group.id": site.name, "log_level": 0})
+    consumer.commit(offsets=[TopicPartition(site.clicks, 0, 0)], asynchronous=False)
+    consumer.close()
+    return site
+
+
+def renamed(site):
+    return settings_of(site, prefix="shop.", name=f"{site.name}-2")
+
+
+def test_forget_with_a_name_and_no_prefix_holds_after_a_rename(site):
+    run_forget(settings_of(site), "bob")
+    assert in_ledger(renamed(site), "bob") == {"bob"}
+
+
+def test_a_record_signed_with_another_prefix_does_not_disown_unsigned_ones(site):
+    erase_as_the_release_did(site, site.name, "ann")
+    erase(settings_of(site), "bob")
+    assert in_ledger(renamed(site), "ann", "bob") == {"ann", "bob"}
