@@ -14,7 +14,7 @@ from streams.erasure.ledger import parse_entry
 from streams.errors import NextclickError
 from streams.settings import TransportSettings
 from streams.storage.ownership import Identity
-from streams.transport.kafka.cluster import REQUEST_TIMEOUT_S, Cluster
+from streams.transport.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Topic
 from streams.transport.kafka.peek import (
     UnreadableError,
     end_offsets,
@@ -37,9 +37,28 @@ def _default_prefix(name: str, topics: Collection[str]) -> str | None:
     return prefix if prefix != name and any(prefix + topic in topics for topic in _DEFAULT_TOPICS) else None
 
 
+async def denied_topics(cluster: Cluster, names: Iterable[str]) -> set[str]:
+    """Return those of the topics that an ACL forbids this user to describe."""
+    denied = set()
+    for name in names:
+        try:
+            await cluster.describe([name])
+        except NextclickError:
+            denied.add(name)
+    return denied
+
+
+async def visible_topics(cluster: Cluster, names: Collection[str]) -> dict[str, Topic]:
+    """Return those of the topics that exist, and that this user may describe."""
+    try:
+        return await cluster.describe(names)
+    except NextclickError:
+        return await cluster.describe(set(names) - await denied_topics(cluster, names))
+
+
 async def has_read_clicks(settings: TransportSettings, cluster: Cluster, name: str) -> bool:
     """Return whether the consumer group `name` has committed offsets in one of our click topics."""
-    partitions = partitions_in(await cluster.describe(settings.clicks_topic))
+    partitions = partitions_in(await visible_topics(cluster, settings.clicks_topic))
     async with asyncio.timeout(3 * REQUEST_TIMEOUT_S):
         while True:
             try:
@@ -69,7 +88,7 @@ def _is_of_another_prefix(writers: set[Identity | None], prefix: str) -> bool:
     return bool(writers) and all(writer and writer.prefix != prefix for writer in writers)
 
 
-async def _event_sources(
+async def event_sources(
     settings: TransportSettings, cluster: Cluster, name: str, topics: Collection[str]
 ) -> set[str]:
     """Return the click topics that the events topic of `name` was filled from, if it can be read."""
@@ -93,7 +112,7 @@ async def _is_ours(settings: TransportSettings, cluster: Cluster, name: str, top
         return True
     clicks = {topic for writer in writers if writer for topic in writer.clicks}
     if None in writers or not clicks:
-        clicks |= await _event_sources(settings, cluster, name, topics)
+        clicks |= await event_sources(settings, cluster, name, topics)
     if not clicks and name.startswith(settings.prefix):  # no evidence is left, so assume the default topic
         clicks = {f"{settings.prefix}clicks"}
     return not clicks.isdisjoint(settings.clicks_topic)

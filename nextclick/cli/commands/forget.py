@@ -5,14 +5,13 @@ from contextlib import aclosing, suppress
 
 import uvloop
 
-from nextclick.erasure.former_names import has_read_clicks
+from nextclick.erasure.former_names import denied_topics, event_sources, has_read_clicks
 from nextclick.erasure.recording import check_user_id, record_erasure
 from nextclick.runtime.topics import topic_configs
 from nextclick.settings import Settings
 from streams.errors import NextclickError
 from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
 from streams.transport.kafka.cluster import Cluster
-from streams.transport.kafka.peek import source_topics
 from streams.transport.kafka.producer import Producer
 from streams.transport.redis.store import StateStore
 
@@ -28,9 +27,17 @@ async def _forget(settings: Settings, user_id: str) -> None:
         # A name alone does not tell the prefix, and a wrong one would disown the ledger after a rename.
         signed = "prefix" in settings.model_fields_set or "name" not in settings.model_fields_set
         if not await has_read_clicks(settings, cluster, settings.name):  # perhaps only --name was given
-            clicks = await source_topics(settings, cluster, settings.events)
+            clicks = await event_sources(settings, cluster, settings.name, [settings.events])
             if clicks and clicks.isdisjoint(settings.clicks_topic):
                 settings, signed = settings.model_copy(update={"clicks_topic": tuple(clicks)}), False
+        if denied := await denied_topics(cluster, settings.clicks_topic):
+            print(
+                f"Kafka denies access to the topic {', '.join(sorted(denied))}; "
+                "if the workers read it, its clicks are erased by their times alone",
+                file=sys.stderr,
+            )
+            allowed = tuple(topic for topic in settings.clicks_topic if topic not in denied)
+            settings, signed = settings.model_copy(update={"clicks_topic": allowed}), False
         await record_erasure(settings, cluster, producer, events, user_id, signed)
 
 

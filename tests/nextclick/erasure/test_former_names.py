@@ -4,6 +4,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from nextclick.cli.commands.forget import run_forget
+from streams.transport.kafka.cluster import Cluster
 from tests.integration.test_erasure_ledger import erase, erase_as_the_release_did, in_ledger, settings_of
 
 
@@ -31,3 +32,14 @@ def test_a_record_signed_with_another_prefix_does_not_disown_unsigned_ones(site)
     erase_as_the_release_did(site, site.name, "ann")
     erase(settings_of(site), "bob")
     assert in_ledger(renamed(site), "ann", "bob") == {"ann", "bob"}
+
+
+def test_forget_works_where_the_default_click_topic_is_denied(site, monkeypatch, capsys):
+    async def look_up(cluster, names, real=Cluster._look_up):
+        topics, _ = await real(cluster, [name for name in names if name != "clicks"])
+        return topics, [name for name in names if name == "clicks"]
+
+    monkeypatch.setattr(Cluster, "_look_up", look_up)
+    run_forget(settings_of(site, clicks_topic="clicks"), "ann")
+    assert "denies access to the topic clicks" in capsys.readouterr().err
+    assert in_ledger(settings_of(site), "ann") == {"ann"}
