@@ -13,7 +13,8 @@ from nextclick.archive.files import Archive, Stream
 from nextclick.archive.former_names import former_archives
 from nextclick.archive.maintenance import Maintenance
 from nextclick.archive.partition_writer import PartitionWriter
-from nextclick.erasure.follower import Ledger, transient_cause
+from nextclick.erasure.follower import Ledger
+from nextclick.erasure.former_names import transient_cause
 from nextclick.settings import Settings
 from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError

@@ -9,13 +9,12 @@ from contextlib import aclosing, suppress
 import msgspec
 from aiokafka import ConsumerRecord, TopicPartition
 
-from nextclick.erasure.former_names import IDENTITY_HEADER, former_ledgers
+from nextclick.erasure.former_names import IDENTITY_HEADER, former_ledgers, transient_cause
 from nextclick.settings import Settings
 from streams.erasure.file_copy import ErasureCopy
 from streams.erasure.ledger import Entries, Erasures, additions, hex_key, parse_entries
 from streams.storage.files import Storage, StorageError
 from streams.storage.ownership import Identity
-from streams.transport.consumer.work import TRANSIENT_ERRORS
 from streams.transport.kafka.cluster import Cluster
 from streams.transport.kafka.producer import Producer
 from streams.transport.kafka.scan import scanning
@@ -34,11 +33,6 @@ def models_copy(settings: Settings, identity: Identity | None) -> ErasureCopy:
 
 def headers_of(identity: Identity) -> list[tuple[str, bytes]]:
     return [(IDENTITY_HEADER, msgspec.json.encode(msgspec.structs.replace(identity, kafka=())))]
-
-
-def transient_cause(error: Exception) -> Exception | None:
-    """Return the transient error that caused a failed topic scan, or None if it has another cause."""
-    return error.__cause__ if isinstance(error.__cause__, TRANSIENT_ERRORS) else None
 
 
 def _entries_in(records: Sequence[ConsumerRecord]) -> Entries:

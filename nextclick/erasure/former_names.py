@@ -4,6 +4,7 @@ Release 0.2.0 recorded neither, so for what it wrote both are inferred.
 """
 
 import asyncio
+import logging
 from collections.abc import Collection, Iterable
 from contextlib import aclosing, suppress
 
@@ -14,6 +15,7 @@ from streams.erasure.ledger import parse_entry
 from streams.errors import NextclickError
 from streams.settings import TransportSettings
 from streams.storage.ownership import Identity
+from streams.transport.consumer.work import TRANSIENT_ERRORS
 from streams.transport.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Topic
 from streams.transport.kafka.peek import (
     UnreadableError,
@@ -24,11 +26,22 @@ from streams.transport.kafka.peek import (
     topic_names,
 )
 
+log = logging.getLogger("nextclick")
+
 IDENTITY_HEADER = "installation"  # of a ledger record
 
 _RETRY_S = 0.2
 _DEFAULT_NAME = "nextclick"
 _DEFAULT_TOPICS = ("clicks", "recommendations", "sessions", "dead-letters", "catalog")
+
+
+def transient_cause(error: Exception) -> Exception | None:
+    """Return the transient error that caused a failed topic scan, or None if it has another cause."""
+    return error.__cause__ if isinstance(error.__cause__, TRANSIENT_ERRORS) else None
+
+
+def _is_transient(error: Exception) -> bool:
+    return isinstance(transient_cause(error) or error, TRANSIENT_ERRORS)
 
 
 def _default_prefix(name: str, topics: Collection[str]) -> str | None:
@@ -124,13 +137,52 @@ def candidate_names(settings: TransportSettings, names: Iterable[str], topics: C
     return [name for name in others if _default_prefix(name, topics) in (None, settings.prefix)]
 
 
-async def former_ledgers(settings: TransportSettings, cluster: Cluster) -> list[str]:
-    """Return the erasure topics of former names, among the topics that this Kafka user may see."""
-    topics = await topic_names(settings)
+def _names_with_ledgers(settings: TransportSettings, topics: Collection[str]) -> list[str]:
     names = (topic.removesuffix("-erasures") for topic in topics if topic.endswith("-erasures"))
-    ledgers = await cluster.describe(
-        [f"{name}-erasures" for name in candidate_names(settings, names, topics)]
-    )
-    used = {partition.topic for partition, end in (await end_offsets(settings, ledgers)).items() if end}
-    checks = (_is_ours(settings, cluster, ledger.removesuffix("-erasures"), topics) for ledger in used)
-    return [ledger for ledger, ours in zip(used, await asyncio.gather(*checks), strict=True) if ours]
+    return candidate_names(settings, names, topics)
+
+
+async def _has_read_ours(
+    settings: TransportSettings, cluster: Cluster, name: str, topics: Collection[str]
+) -> bool:
+    """Return whether the group or the events topic of `name` shows that it read one of our click topics."""
+    if await has_read_clicks(settings, cluster, name):
+        return True
+    return not (await event_sources(settings, cluster, name, topics)).isdisjoint(settings.clicks_topic)
+
+
+async def _used_ledgers(settings: TransportSettings, cluster: Cluster, names: list[str]) -> list[str]:
+    """Return those of the names whose ledger is not empty."""
+    ends = await end_offsets(settings, await cluster.describe([f"{name}-erasures" for name in names]))
+    return sorted({partition.topic.removesuffix("-erasures") for partition, end in ends.items() if end})
+
+
+async def former_ledgers(settings: TransportSettings, cluster: Cluster) -> list[str]:
+    """Return the erasure topics of former names, among the topics that this Kafka user may see.
+
+    An unavailable topic is an error only if its installation has read our clicks.
+    """
+    topics = await topic_names(settings)
+
+    async def ours_among(names: list[str]) -> list[str]:
+        used = await _used_ledgers(settings, cluster, names)
+        checks = await asyncio.gather(*(_is_ours(settings, cluster, name, topics) for name in used))
+        return [f"{name}-erasures" for name, ours in zip(used, checks, strict=True) if ours]
+
+    async def ours_if_available(name: str) -> list[str]:
+        try:
+            return await ours_among([name])
+        except (NextclickError, *TRANSIENT_ERRORS) as error:
+            if not _is_transient(error) or await _has_read_ours(settings, cluster, name, topics):
+                raise
+            log.warning("the topic %s-erasures is unavailable; nothing shows it to be ours", name)
+            return []
+
+    names = _names_with_ledgers(settings, topics)
+    try:
+        return await ours_among(names)
+    except (NextclickError, *TRANSIENT_ERRORS) as error:
+        if not _is_transient(error):
+            raise
+    # One unavailable topic fails the request for all, so try each on its own.
+    return [ledger for found in await asyncio.gather(*map(ours_if_available, names)) for ledger in found]
