@@ -1,17 +1,18 @@
 """Refusing output topics that another program or installation writes to, judging by their records."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import aclosing, suppress
 from typing import Any
 
 import msgspec
 from aiokafka import ConsumerRecord
 
+from nextclick.erasure.former_names import event_sources, visible_topics
 from streams.errors import NextclickError
 from streams.settings import TransportSettings
 from streams.stages.dead_letters import DeadLetter
 from streams.transport.kafka.cluster import Cluster
-from streams.transport.kafka.peek import UnreadableError, sample, source_topics
+from streams.transport.kafka.peek import UnreadableError, sample
 
 
 class _Source(msgspec.Struct):
@@ -57,6 +58,7 @@ async def _check(
     cluster: Cluster,
     setting: str,
     origin_of: Callable[[ConsumerRecord], str | None],
+    existing: Collection[str],
 ) -> None:
     topic, origins = getattr(settings, setting), set()
     ours = {"", *settings.clicks_topic, settings.dead_letters_topic}
@@ -67,7 +69,7 @@ async def _check(
                     return
                 origins.add(origin)
     others = sorted(origin for origin in origins if origin)
-    if not origins or (others and origins & await source_topics(settings, cluster, settings.events)):
+    if not origins or (others and origins & await event_sources(settings, cluster, settings.name, existing)):
         return  # it is empty, or this name has read other click topics before
     whose = f"the output of an installation that reads {others[0]}" if others else "another program's records"
     raise NextclickError(
@@ -81,6 +83,8 @@ async def check_output_topics(settings: TransportSettings, cluster: Cluster) -> 
     checks = {"recommendations_topic": _origin_of_list, "sessions_topic": _origin_of_summary}
     if settings.dead_letters_topic == f"{settings.prefix}dead-letters":  # one set by name may be shared
         checks["dead_letters_topic"] = _origin_of_dead_letter
+    existing = await visible_topics(cluster, [settings.events, *(getattr(settings, name) for name in checks)])
     for setting, origin_of in checks.items():
-        with suppress(UnreadableError):
-            await _check(settings, cluster, setting, origin_of)
+        if getattr(settings, setting) in existing:
+            with suppress(UnreadableError):
+                await _check(settings, cluster, setting, origin_of, existing)

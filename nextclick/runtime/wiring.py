@@ -11,6 +11,7 @@ from inference.model.store import ModelStore
 from inference.ranking.ranker import SharedState
 from inference.recommender import CurrentRecommender
 from nextclick.erasure.follower import Ledger, models_copy
+from nextclick.erasure.former_names import visible_topics
 from nextclick.runtime.catalog_feed import CatalogFeed
 from nextclick.runtime.output_topics import check_output_topics
 from nextclick.runtime.topics import topic_configs
@@ -75,9 +76,14 @@ async def open_components(
 ) -> AsyncIterator[Components]:
     """Create missing topics, and load the components. `check` may first refuse the events topic."""
     async with Cluster.connect(settings) as cluster, AsyncExitStack() as stack:
-        check(events := (await cluster.ensure(topic_configs(settings)))[settings.events])
-        await check_output_topics(settings, cluster)
+        # Refuse first: `ensure` creates topics and alters their configs, and they may be someone else's.
         models = ModelStore(settings.models, identity := Identity.of(settings))
+        with suppress(StorageError):
+            models.ownership.check(identity)
+        for existing in (await visible_topics(cluster, [settings.events])).values():
+            check(existing)
+        await check_output_topics(settings, cluster)
+        check(events := (await cluster.ensure(topic_configs(settings)))[settings.events])
         with suppress(StorageError):  # each load checks the owner too
             models.ownership.claim(identity)
         producer = await stack.enter_async_context(aclosing(Producer(settings)))
