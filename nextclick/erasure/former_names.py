@@ -17,6 +17,7 @@ from streams.settings import TransportSettings
 from streams.storage.ownership import Identity
 from streams.transport.consumer.work import TRANSIENT_ERRORS
 from streams.transport.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Topic
+from streams.transport.kafka.group import members
 from streams.transport.kafka.peek import (
     UnreadableError,
     end_offsets,
@@ -186,3 +187,21 @@ async def former_ledgers(settings: TransportSettings, cluster: Cluster) -> list[
             raise
     # One unavailable topic fails the request for all, so try each on its own.
     return [ledger for found in await asyncio.gather(*map(ours_if_available, names)) for ledger in found]
+
+
+async def stopped_name_has_read(
+    settings: TransportSettings, cluster: Cluster, clicks: Collection[str]
+) -> bool:
+    """Return whether another name of this prefix read one of `clicks`, and has no running worker now."""
+    topics = await topic_names(settings)
+    former = settings.model_copy(update={"clicks_topic": tuple(clicks)})
+    for name in _names_with_ledgers(settings, topics):
+        # A name that cannot be inspected is no evidence.
+        with suppress(NextclickError, KafkaError, *TRANSIENT_ERRORS):
+            if (
+                await _has_read_ours(former, cluster, name, topics)
+                and not _is_of_another_prefix(await _ledger_writers(settings, cluster, name), settings.prefix)
+                and not await members(settings.model_copy(update={"name": name}))
+            ):
+                return True
+    return False

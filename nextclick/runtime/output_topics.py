@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 from aiokafka import ConsumerRecord
 
-from nextclick.erasure.former_names import event_sources, visible_topics
+from nextclick.erasure.former_names import event_sources, stopped_name_has_read, visible_topics
 from streams.errors import NextclickError
 from streams.settings import TransportSettings
 from streams.stages.dead_letters import DeadLetter
+from streams.storage.ownership import Identity
 from streams.transport.kafka.cluster import Cluster
 from streams.transport.kafka.peek import UnreadableError, sample
 
@@ -59,9 +60,10 @@ async def _check(
     setting: str,
     origin_of: Callable[[ConsumerRecord], str | None],
     existing: Collection[str],
+    former_clicks: Collection[str],
 ) -> None:
     topic, origins = getattr(settings, setting), set()
-    ours = {"", *settings.clicks_topic, settings.dead_letters_topic}
+    ours = {"", *settings.clicks_topic, *former_clicks, settings.dead_letters_topic}
     async with aclosing(sample(settings, cluster, topic)) as records:
         async for record in records:
             if record.value is not None:  # a tombstone does not show who wrote it
@@ -71,6 +73,8 @@ async def _check(
     others = sorted(origin for origin in origins if origin)
     if not origins or (others and origins & await event_sources(settings, cluster, settings.name, existing)):
         return  # it is empty, or this name has read other click topics before
+    if others and await stopped_name_has_read(settings, cluster, others):
+        return
     whose = f"the output of an installation that reads {others[0]}" if others else "another program's records"
     raise NextclickError(
         f"the topic {topic} holds {whose}, and visitors' histories must not go there; "
@@ -78,8 +82,14 @@ async def _check(
     )
 
 
-async def check_output_topics(settings: TransportSettings, cluster: Cluster) -> None:
-    """Refuse an output topic whose sampled records include none from this installation."""
+async def check_output_topics(
+    settings: TransportSettings, cluster: Cluster, owner: Identity | None = None
+) -> None:
+    """Refuse an output topic whose sampled records include none from this installation.
+
+    Lists made from its former click topics count as its own. `owner` is that of the model store.
+    """
+    former_clicks = owner.clicks if owner and owner.prefix == settings.prefix else ()
     checks = {"recommendations_topic": _origin_of_list, "sessions_topic": _origin_of_summary}
     if settings.dead_letters_topic == f"{settings.prefix}dead-letters":  # one set by name may be shared
         checks["dead_letters_topic"] = _origin_of_dead_letter
@@ -87,4 +97,4 @@ async def check_output_topics(settings: TransportSettings, cluster: Cluster) -> 
     for setting, origin_of in checks.items():
         if getattr(settings, setting) in existing:
             with suppress(UnreadableError):
-                await _check(settings, cluster, setting, origin_of, existing)
+                await _check(settings, cluster, setting, origin_of, existing, former_clicks)

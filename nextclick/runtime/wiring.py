@@ -78,11 +78,12 @@ async def open_components(
     async with Cluster.connect(settings) as cluster, AsyncExitStack() as stack:
         # Refuse first: `ensure` creates topics and alters their configs, and they may be someone else's.
         models = ModelStore(settings.models, identity := Identity.of(settings))
+        owner = None
         with suppress(StorageError):
-            models.ownership.check(identity)
+            owner = models.ownership.check(identity)
         for existing in (await visible_topics(cluster, [settings.events])).values():
             check(existing)
-        await check_output_topics(settings, cluster)
+        await check_output_topics(settings, cluster, owner)
         check(events := (await cluster.ensure(topic_configs(settings)))[settings.events])
         with suppress(StorageError):  # each load checks the owner too
             models.ownership.claim(identity)
