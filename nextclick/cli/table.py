@@ -69,6 +69,7 @@ COMMANDS = {
         [
             _ANY_LOGS,
             ("--force", {"action": "store_true", "help": "skip the quality gate"}),
+            ("--skip-kafka", {"action": "store_true", "help": "read erasures from their file copies only"}),
             (
                 "--every",
                 {"type": duration, "metavar": "6h", "help": "retrain from the archive until stopped"},

@@ -30,13 +30,14 @@ _RELEASED, _FAILED, _REFUSED, _SKIPPED = 0, 1, 3, 4
 _OUTCOMES = {_RELEASED: "released", _FAILED: "failed", _REFUSED: "refused", _SKIPPED: "skipped"}
 
 
-def _train_once(settings: Settings, force: bool) -> None:
+def _train_once(settings: Settings, force: bool, skip_kafka: bool) -> None:
     """Train in a child process, so that its memory is freed and an OOM kill spares the scheduler."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(10)
     start_logging(settings)
     try:
-        outcome = release(training_events(settings, ())[0], settings, force=force, warm=True, attended=False)
+        events, _ = training_events(settings, (), skip_kafka)
+        outcome = release(events, settings, force=force, warm=True, attended=False)
         log.log(logging.INFO if outcome.live or not outcome.version else logging.WARNING, "%s", outcome)
         ModelStore(settings.models).prune(settings.keep_models)
     except NextclickError as error:
@@ -48,9 +49,10 @@ def _train_once(settings: Settings, force: bool) -> None:
 class Scheduler:
     """Retrains at an interval after the newest stored version, so restarts and replicas share a schedule."""
 
-    def __init__(self, settings: Settings, every: timedelta, force: bool) -> None:
+    def __init__(self, settings: Settings, every: timedelta, force: bool, skip_kafka: bool = False) -> None:
         self.progress, self.registry = Progress(), CollectorRegistry()
         self._settings, self._every_s, self._force = settings, every.total_seconds(), force
+        self._skip_kafka = skip_kafka
         self._store, self._span = ModelStore(settings.models), TrainingSpan(settings)
         self._runs = Counter("nextclick_training_runs", "Runs ended", ["outcome"], registry=self.registry)
         for outcome in _OUTCOMES.values():
@@ -82,7 +84,7 @@ class Scheduler:
             await asyncio.sleep(min(left, 1))
 
     async def _train(self) -> int:
-        started, arguments = time.monotonic(), (self._settings, self._force)
+        started, arguments = time.monotonic(), (self._settings, self._force, self._skip_kafka)
         child = multiprocessing.get_context("spawn").Process(target=_train_once, args=arguments)
         child.start()
         try:

@@ -23,17 +23,26 @@ from streams.transport.kafka.cluster import Cluster
 log = logging.getLogger("nextclick")
 
 
-def read_erasures(settings: Settings, from_archive: bool) -> Erasures:
-    """Read the erasures from their file copies, and from Kafka too if its address is known."""
+def _with_workers_kafka(settings: Settings, owner: Identity) -> Settings:
+    """Return the settings with the owner's Kafka address, and with its name and topics where none is set."""
+    recorded: dict[str, object] = {"kafka": owner.kafka}
+    if settings.name == owner.name or "name" not in settings.model_fields_set:
+        recorded |= {"name": owner.name, "prefix": owner.prefix, "clicks_topic": owner.clicks}
+    unset = recorded.keys() - settings.model_fields_set
+    return settings.model_copy(update={key: recorded[key] for key in unset})
 
-    async def from_kafka() -> None:
+
+def read_erasures(settings: Settings, from_archive: bool, skip_kafka: bool = False) -> Erasures:
+    """Read the erasures from the file copies, and from Kafka if its address is set or recorded."""
+
+    async def from_kafka(settings: Settings) -> None:
         async with Cluster.connect(settings) as cluster:
             await read_ledger(settings, cluster, erasures)
 
     erasures, named = Erasures(), "kafka" in settings.model_fields_set
     erasures.merge(models_copy(settings, None).read())
     owners = [Ownership(Storage(settings.models, "models")).owner()]
-    if from_archive or not named:
+    if from_archive or skip_kafka or not named:
         try:
             archive = Archive(settings.archive, settings.name)
             erasures.merge(archive.erasure_copy(None).read())
@@ -41,20 +50,20 @@ def read_erasures(settings: Settings, from_archive: bool) -> Erasures:
         except StorageError:
             if from_archive:
                 raise
-    cause = "no Kafka address is set"
-    if named or any(owner and owner.kafka == settings.kafka for owner in owners):  # workers use this Kafka
-        try:
-            uvloop.run(from_kafka())
-        except NextclickError as error:
-            if named:
-                raise NextclickError(
-                    f"cannot read the erasures: {error}, or unset it to train with no server"
-                ) from error
-            cause = str(error)
-        else:
-            return erasures
-    places = f"{settings.models} and {settings.archive}"
-    log.warning("%s, so only the %d erasures copied to %s are known", cause, len(erasures), places)
+    owner = None if named else next((owner for owner in owners if owner and owner.kafka), None)
+    if skip_kafka or not (named or owner):
+        cause = "--skip-kafka is given" if skip_kafka else "no Kafka address is set"
+        places = f"{settings.models} and {settings.archive}"
+        log.warning("%s, so only the %d erasures copied to %s are known", cause, len(erasures), places)
+        return erasures
+    try:
+        uvloop.run(from_kafka(_with_workers_kafka(settings, owner) if owner else settings))
+    except NextclickError as error:
+        where = f" from the workers' Kafka at {','.join(owner.kafka)}" if owner else ""
+        raise NextclickError(
+            f"cannot read the erasures{where}: {error}; set NEXTCLICK_KAFKA and any login or TLS settings "
+            "as the workers have them, or train with --skip-kafka, which may miss erasures"
+        ) from error
     return erasures
 
 
@@ -69,10 +78,10 @@ def check_stores(settings: Settings, from_archive: bool) -> None:
             Archive(settings.archive, settings.name).ownership.check(user)
 
 
-def training_events(settings: Settings, logs: Sequence[str]) -> tuple[pa.Table, int]:
+def training_events(settings: Settings, logs: Sequence[str], skip_kafka: bool) -> tuple[pa.Table, int]:
     """Return the events of the logs, or else of the archive, and the number left out as erased."""
     check_stores(settings, from_archive=not logs)
-    erasures = read_erasures(settings, from_archive=not logs)
+    erasures = read_erasures(settings, from_archive=not logs, skip_kafka=skip_kafka)
     if not logs:
         span = TrainingSpan(settings, erasures)
         return compact(span.read()), span.erased

@@ -14,15 +14,17 @@ from streams.errors import NextclickError
 from streams.storage.files import StorageError
 
 
-def run_train(settings: Settings, logs: Sequence[str], force: bool, every: timedelta | None) -> None:
+def run_train(
+    settings: Settings, logs: Sequence[str], force: bool, every: timedelta | None, skip_kafka: bool
+) -> None:
     if every:
         if logs:
             raise NextclickError("--every trains on the archive; name no LOG with it")
         with suppress(StorageError):  # the scheduler retries an unreachable store
             check_stores(settings, from_archive=True)
-        run_service(settings, Scheduler(settings, every, force))
+        run_service(settings, Scheduler(settings, every, force, skip_kafka))
         return
-    events, erased = training_events(settings, logs)
+    events, erased = training_events(settings, logs, skip_kafka)
     if erased:
         print(f"left out {erased:,} events of erased visitors", file=sys.stderr)
     warm = not logs  # named logs may be of another shop, and must give the same model each time
