@@ -5,18 +5,18 @@ from importlib import import_module
 
 from inference.shortlist.context import RankingContext, Task
 from inference.sources import SOURCES, SourceKind
-from streams.jit.kernels import inlined
+from streams.jit.kernels import step
 
 SourceStep = Callable[[RankingContext, Task], None]
 
 
-@inlined
+@step
 def _nothing(context: RankingContext, task: Task) -> None:
     pass
 
 
 def _then(earlier: SourceStep, number: int, own: SourceStep) -> SourceStep:
-    @inlined
+    @step
     def run(context: RankingContext, task: Task) -> None:
         earlier(context, task)
         if task.mode.enabled[number]:

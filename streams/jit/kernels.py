@@ -71,8 +71,5 @@ def vector_step(function: Function) -> Function:
     return _as_step(function, REORDERED)
 
 
-inlined = step
-
-
 wide: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 """In a kernel: widen an index to 64 bits, so that the step it is passed to is compiled only once."""
