@@ -22,9 +22,9 @@ from nextclick.settings import Settings
 from streams.catalog_records import CatalogItem
 from streams.errors import NextclickError
 from streams.events import Kind, make_batch
-from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
-from streams.transport.redis.store import Totals
-from streams.visitors.profile import features
+from streams.state.store import Totals
+from streams.transport.errors import TRANSIENT_ERRORS, describe_error
+from streams.visitors.profile import describe_visitor
 
 __all__ = ["Backend", "UnavailableError", "open_backend"]
 
@@ -93,19 +93,21 @@ class Backend:
             self.degraded_lists += size
         columns = {"item_id": [request.item_id for request in requests], "event_type": ["view"] * size}
         batch = make_batch(size, user_id=users, timestamp=clocks_ms, record=np.full(size, -1), **columns)
-        views = self._reader.behaviour.look(batch, states, self._erasures.cutoffs_of(batch["user_id"]))
+        views = self._reader.behaviour.views_of_requests(
+            batch, states, self._erasures.cutoffs_of(batch["user_id"])
+        )
         return self._components.current.recommender.respond(batch, views, requests, degraded)
 
     def warm_up(self) -> None:
         self._answer([ListRequest()])
-        features(self._reader.behaviour.view("", b""))
+        describe_visitor(self._reader.behaviour.view("", b""))
 
     async def features(self, user_id: str) -> dict[str, Any] | None:
         (state,), (clock_ms,) = await asyncio.to_thread(self._admin_reader.visitors, [user_id])
         views = self._admin_reader.behaviour.view(
             user_id, state, clock_ms, self._erasures.cutoffs_of(pa.array([user_id]))[0]
         )
-        return {"user_id": user_id, **features(views)} if views.rows["end"][0] else None
+        return {"user_id": user_id, **describe_visitor(views)} if views.rows["end"][0] else None
 
     async def _write(self, sending: Awaitable[Any]) -> Any:
         """Await a write to Kafka, and raise `UnavailableError` on a timeout or a transient error."""

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from nextclick.settings import Settings
 from streams.errors import NextclickError
-from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
+from streams.state.store import StateStore, Totals
+from streams.transport.errors import TRANSIENT_ERRORS, describe_error
 from streams.transport.redis.client import RedisAwayError
-from streams.transport.redis.store import StateStore, Totals
 from streams.visitors.behaviour import Behaviour, SessionRules
 
 log = logging.getLogger("nextclick")

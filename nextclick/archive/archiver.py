@@ -21,7 +21,7 @@ from streams.errors import NextclickError
 from streams.storage.files import StorageError
 from streams.storage.ownership import Identity
 from streams.transport.consumer.progress import Progress
-from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
+from streams.transport.errors import TRANSIENT_ERRORS, describe_error
 from streams.transport.kafka.cluster import Cluster, Topic, client_options, consuming
 from streams.transport.kafka.peek import topic_names
 
@@ -51,13 +51,13 @@ class Archiver:
 
     def _heartbeat(self, silence_s: float = 0) -> None:
         if not self._error:
-            self.progress.advanced(0, silence_s, False)
+            self.progress.record_progress(0, silence_s, False)
 
     def _held_up(self, cause: str) -> None:
         if cause != self._error:
             log.warning("%s; trying again", cause)
         self._error = cause
-        self.progress.held_up(cause)
+        self.progress.record_blocked(cause)
 
     async def run(self) -> None:
         events = self._settings.events

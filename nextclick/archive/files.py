@@ -21,7 +21,7 @@ from streams.erasure.file_copy import ErasureCopy
 from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
 from streams.events import EventBatch, Kind, make_batch
-from streams.repartition.codec import MAX_ROWS, HighWaterMarks, Source
+from streams.positions import MAX_ROWS, HighWaterMarks, Source
 from streams.storage.files import Storage
 from streams.storage.ownership import Identity, Ownership
 

@@ -11,8 +11,8 @@ from aiokafka import ConsumerRecord
 
 from nextclick.archive.files import Archive, ArchiveFile, Stream, rows_of, without_erased
 from streams.erasure.ledger import Erasures
+from streams.positions import HighWaterMarks
 from streams.repartition.batch import gather
-from streams.repartition.codec import HighWaterMarks
 
 log = logging.getLogger("nextclick")
 

@@ -65,7 +65,7 @@ def _cause_of(error: Exception) -> str | None:
         return (
             f"{error.filename or type(error).__name__}: {error.strerror or str(error) or 'no answer in time'}"
         )
-    from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
+    from streams.transport.errors import TRANSIENT_ERRORS, describe_error
 
     return describe_error(error) if isinstance(error, TRANSIENT_ERRORS) else None
 

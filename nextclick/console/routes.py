@@ -15,7 +15,7 @@ from nextclick.console.page import add_page
 from nextclick.monitoring.figures import figures_of
 from nextclick.settings import Settings
 from streams.jit.strings import unpack
-from streams.transport.consumer.work import TRANSIENT_ERRORS
+from streams.transport.errors import TRANSIENT_ERRORS
 from streams.transport.kafka.group import LagGauge, records_by_topic
 
 _SHOWN_PRODUCTS = 120

@@ -14,18 +14,12 @@ from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuth
 from streams.erasure.ledger import parse_entry
 from streams.errors import NextclickError
 from streams.settings import TransportSettings
+from streams.stages.events_topic import source_topics
 from streams.storage.ownership import Identity
-from streams.transport.consumer.work import TRANSIENT_ERRORS
-from streams.transport.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Topic
+from streams.transport.errors import TRANSIENT_ERRORS
+from streams.transport.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Topic, partitions_in
 from streams.transport.kafka.group import members
-from streams.transport.kafka.peek import (
-    UnreadableError,
-    end_offsets,
-    partitions_in,
-    sample,
-    source_topics,
-    topic_names,
-)
+from streams.transport.kafka.peek import UnreadableError, end_offsets, sample, topic_names
 
 log = logging.getLogger("nextclick")
 

@@ -7,12 +7,13 @@ from contextlib import suppress
 from nextclick.erasure.follower import Ledger, headers_of, models_copy
 from nextclick.settings import Settings
 from streams.clicks.columns import text_problem
-from streams.erasure.ledger import Ends, Erasures, entry_of, order_of, parse_entry
+from streams.erasure.ledger import Ends, Erasures, entry_of, parse_entry
 from streams.errors import NextclickError
 from streams.events import MAX_ID_BYTES
 from streams.jit.strings import texts_of
-from streams.repartition.codec import pack
-from streams.repartition.partitioner import partitions_of
+from streams.partitioner import partitions_of
+from streams.repartition.codec import erasure_row, pack
+from streams.stages.events_topic import send_events
 from streams.storage.files import Storage
 from streams.storage.ownership import Identity, Ownership
 from streams.transport.kafka.cluster import Cluster, Topic
@@ -49,9 +50,9 @@ async def record_erasure(
     check_user_id(user_id)
     ends, cutoff_ms = await _click_ends(settings, cluster), time.time_ns() // 1_000_000
     (partition,) = partitions_of(texts_of([user_id]), events.partitions).tolist()
-    erasure_records = pack(order_of(user_id, cutoff_ms, ends), [])
-    ends[f"{settings.events}/{events.id}"] = await producer.send_values(
-        settings.events, {partition: erasure_records}
+    erasure_records = pack(erasure_row(user_id, cutoff_ms, ends), [])
+    ends[f"{settings.events}/{events.id}"] = await send_events(
+        producer, settings.events, {partition: erasure_records}
     )
     key, value = entry_of(user_id, cutoff_ms, ends)
     headers = headers_of(Identity.of(settings)) if signed else []

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from inference.model.store import trained_at
 from nextclick.monitoring.live_scores import LiveScore, live_scores
 from streams.stages.visitor_state import LATENCIES_MS
-from streams.transport.redis.store import Totals
+from streams.state.store import Totals
 
 
 class Figures(NamedTuple):

@@ -19,8 +19,8 @@ from nextclick.monitoring.live_scores import LiveScore
 from nextclick.monitoring.poller import Poller
 from streams.clicks.rejects import Reason
 from streams.stages.signal_feed import SignalFeed
+from streams.state.store import StateStore
 from streams.transport.consumer.read_loop import ReadLoop
-from streams.transport.redis.store import StateStore
 
 _SCORED_VERSIONS = 4  # bounds the labels: a worker may serve hundreds of versions
 _NO_MODEL = "none"
@@ -63,7 +63,7 @@ class ServingMetrics(Collector):
         yield from PROCESS_COLLECTOR.collect()
         yield gauge("nextclick_ready", "1 while /readyz passes", self._unready() is None)
         yield counter(
-            "nextclick_touches", "Touches counted in the live signals", self._components.feed.touches
+            "nextclick_touches", "Touches counted in the live signals", self._components.feed.update_count
         )
         available = np.count_nonzero(index.items["available"])
         yield gauge("nextclick_catalog_items", "Items that the catalogue has as available", int(available))
@@ -96,7 +96,11 @@ class WorkerMetrics(ServingMetrics):
         yield from _scores(figures.scores, self._components.current.recommender.version or _NO_MODEL)
         yield from _polled(self._poller)
         yield _by(
-            counter, "nextclick_faults", "Faults that were waited out", "server", self._read_loop.faults
+            counter,
+            "nextclick_faults",
+            "Faults that were waited out",
+            "server",
+            self._read_loop.transient_errors,
         )
         yield _by(counter, "nextclick_lost_offsets", "Offsets found gone", "topic", self._read_loop.lost())
 

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager
 from typing import Generic, NamedTuple, TypeVar
 
 from streams.errors import NextclickError
-from streams.transport.consumer.work import TRANSIENT_ERRORS
+from streams.state.store import StateStore
+from streams.transport.errors import TRANSIENT_ERRORS
 from streams.transport.kafka.group import BacklogAges, LagGauge, records_by_topic
-from streams.transport.redis.store import StateStore
 
 T = TypeVar("T")
 

@@ -78,9 +78,9 @@ class Scheduler:
     async def _wait(self, seconds: float) -> None:
         until = time.monotonic() + seconds
         while (left := until - time.monotonic()) > 0:
-            self.progress.advanced(0, 0, False)
+            self.progress.record_progress(0, 0, False)
             if self._last_run_failed:  # not ready, but healthy: a restart would not help
-                self.progress.held_up("the last training run failed; the log has the cause")
+                self.progress.record_blocked("the last training run failed; the log has the cause")
             await asyncio.sleep(min(left, 1))
 
     async def _train(self) -> int:
@@ -112,7 +112,7 @@ class Scheduler:
             except NextclickError as error:
                 log.error("%s; trying again", error)
                 self._runs.labels(_OUTCOMES[_FAILED]).inc()
-                self.progress.held_up(str(error))
+                self.progress.record_blocked(str(error))
                 await asyncio.sleep(min(self._every_s, _POLL_EVERY_S))
                 continue
             if due and await self._train() == _FAILED:

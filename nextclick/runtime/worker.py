@@ -15,13 +15,13 @@ from streams.stages.delivery import Delivery
 from streams.stages.intake import Intake
 from streams.stages.session_closer import SessionCloser
 from streams.stages.visitor_state import VisitorStateStage, check_layout
+from streams.state.checks import check_rights
+from streams.state.store import StateStore
 from streams.transport.consumer.faust_driver import BatchApp
 from streams.transport.consumer.progress import Progress
 from streams.transport.consumer.read_loop import ReadLoop
 from streams.transport.kafka.group import LagGauge
 from streams.transport.one_thread import OneThread
-from streams.transport.redis.checks import check_rights
-from streams.transport.redis.store import StateStore
 
 _STOP_S = 4.0
 _CHECK_EVICTION_EVERY_S = 1.0

@@ -22,7 +22,7 @@ from streams.events import EventBatch, Kind, make_batch
 from streams.jit.hash_table import ABSENT, Lookup, enter, find, lookup_of
 from streams.jit.kernels import Flags, Longs, kernel
 from streams.jit.strings import keys_of, texts_of
-from streams.repartition.codec import MAX_ROWS, Source, control_rows
+from streams.positions import MAX_ROWS, Source
 
 log = logging.getLogger("nextclick")
 
@@ -54,7 +54,8 @@ class Cutoffs(NamedTuple):
 _decode = msgspec.json.Decoder(_Entry).decode
 
 
-def _encode(cutoff_ms: int, ends: Ends) -> bytes:
+def encode_value(cutoff_ms: int, ends: Ends) -> bytes:
+    """Return the value of a ledger record, in a canonical form that can be compared as bytes."""
     in_order = {topic: dict(sorted(offsets.items())) for topic, offsets in sorted(ends.items())}
     return msgspec.json.encode(_Entry(ERASURES_FORMAT, cutoff_ms, in_order))
 
@@ -65,14 +66,7 @@ def hex_key(visitor: int) -> bytes:
 
 def entry_of(user_id: str, cutoff_ms: int, ends: Ends | None = None) -> tuple[bytes, bytes]:
     """Return the key and value of the ledger record that erases a visitor."""
-    return hex_key(int(keys_of(texts_of([user_id]))[0])), _encode(cutoff_ms, ends or {})
-
-
-def order_of(user_id: str, cutoff_ms: int, ends: Ends) -> pa.RecordBatch:
-    """Return the events topic's row that erases a visitor's state. Its `query` holds the ledger value."""
-    row = control_rows(Kind.ERASURE, [user_id.encode()], [cutoff_ms])
-    value = pa.array([_encode(cutoff_ms, ends)], pa.string())
-    return row.set_column(row.schema.get_field_index("query"), "query", value)
+    return hex_key(int(keys_of(texts_of([user_id]))[0])), encode_value(cutoff_ms, ends or {})
 
 
 def check_format(value: bytes) -> int:
@@ -90,7 +84,7 @@ def parse_entry(key: bytes | None, value: bytes | None) -> Entries:
         entry = _decode(value or b"")
     except (ValueError, msgspec.DecodeError, RecursionError, struct.error):
         return {}
-    return {visitor: _encode(entry.cutoff_ms, entry.ends)}
+    return {visitor: encode_value(entry.cutoff_ms, entry.ends)}
 
 
 def parse_entries(records: Iterable[Record]) -> Entries:
@@ -108,7 +102,7 @@ def _merge_values(one: bytes, other: bytes) -> bytes:
     for topic, offsets in second.ends.items():
         own = first.ends.setdefault(topic, {})
         own |= {partition: max(end, own.get(partition, 0)) for partition, end in offsets.items()}
-    return _encode(max(first.cutoff_ms, second.cutoff_ms), first.ends)
+    return encode_value(max(first.cutoff_ms, second.cutoff_ms), first.ends)
 
 
 def additions(existing: Entries, entries: Entries) -> Entries:
@@ -194,7 +188,7 @@ class Erasures:
         rows = zip(
             keys, erasure_rows["query"].to_pylist(), erasure_rows["timestamp"].to_pylist(), strict=True
         )
-        self.read((key, value.encode() or _encode(time_ms, {})) for key, value, time_ms in rows)
+        self.read((key, value.encode() or encode_value(time_ms, {})) for key, value, time_ms in rows)
 
     def cutoffs_of(self, user_ids: pa.StringArray) -> Longs:
         """Return each visitor's cutoff, or NEVER."""

@@ -11,16 +11,8 @@ import pyarrow as pa
 from streams.erasure.ledger import Erasures
 from streams.events import EventBatch, Kind
 from streams.jit.kernels import Bytes, Flags, Ints, Longs
-from streams.repartition.codec import (
-    MAX_ROWS,
-    NO_SOURCE,
-    PACKED_SCHEMA,
-    ForeignRecordError,
-    HighWaterMarks,
-    Source,
-    first_deliveries,
-    unpack,
-)
+from streams.positions import MAX_ROWS, HighWaterMarks, Source
+from streams.repartition.codec import NO_SOURCE, PACKED_SCHEMA, ForeignRecordError, first_deliveries, unpack
 from streams.visitors.behaviour import Visitors, visitors_of
 from streams.visitors.views import Views
 

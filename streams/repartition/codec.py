@@ -7,36 +7,24 @@ of packing in microseconds, from which `seq` is made. Format 1 lacks the last.
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
+from streams.erasure.ledger import Ends, encode_value
 from streams.errors import NextclickError
 from streams.events import EVENT_SCHEMA, EventBatch, Kind, make_batch
 from streams.jit.kernels import Flags, Ints, Longs, kernel
 from streams.jit.strings import texts_of
-from streams.repartition.partitioner import partitions_of, rows_by_partition
+from streams.partitioner import partitions_of, rows_by_partition
+from streams.positions import INDEX_BITS, MAX_ROWS, HighWaterMarks, Source
 
 EVENTS_FORMAT = 2
-MAX_ROWS = 4096  # of a record; an event's position in its partition is offset * MAX_ROWS + row
 MAX_BYTES = 500_000
 NO_SOURCE = -1  # of a tick or an erasure
-INDEX_BITS = 20  # a source position is one number: the offset, then the event's index in its record
 
 PACKED_SCHEMA = EVENT_SCHEMA.append(pa.field("source", pa.int32()))
-
-
-class Source(NamedTuple):
-    """A partition of a click topic. The id distinguishes a re-created topic, whose offsets restart at 0."""
-
-    topic: str
-    topic_id: str
-    partition: int
-
-
-HighWaterMarks = dict[Source, int]  # the highest position applied from each source
 
 
 class ForeignRecordError(Exception):
@@ -71,6 +59,13 @@ def control_rows(kind: Kind, visitors: Sequence[bytes], times_ms: Sequence[int])
     size = len(visitors)
     batch = make_batch(size, kind=np.full(size, kind, np.uint8), user_id=visitors, timestamp=times_ms)
     return with_sources(batch, np.zeros(size, np.int64), np.full(size, NO_SOURCE, np.int32))
+
+
+def erasure_row(user_id: str, cutoff_ms: int, ends: Ends) -> pa.RecordBatch:
+    """Return the events topic's row that erases a visitor's state. Its `query` holds the ledger value."""
+    row = control_rows(Kind.ERASURE, [user_id.encode()], [cutoff_ms])
+    value = pa.array([encode_value(cutoff_ms, ends)], pa.string())
+    return row.set_column(row.schema.get_field_index("query"), "query", value)
 
 
 def pack(rows: pa.RecordBatch, sources: Sequence[Source], since_ms: int = 0) -> Iterator[bytes]:

@@ -12,13 +12,15 @@ from aiokafka.structs import OffsetAndMetadata
 
 from streams.clicks.decoder import ClickDecoder
 from streams.erasure.ledger import Erasures
-from streams.repartition.codec import Source, packed_by_visitor
+from streams.positions import Source
+from streams.repartition.codec import packed_by_visitor
 from streams.settings import TransportSettings
 from streams.stages.dead_letters import DeadLetter, dead_letters_for, send_dead_letters
+from streams.stages.events_topic import send_events
+from streams.state.store import StateStore
 from streams.transport.consumer.work import Claim, Work
 from streams.transport.kafka.cluster import Topic
 from streams.transport.kafka.producer import Producer
-from streams.transport.redis.store import StateStore
 
 
 @dataclass(eq=False)
@@ -92,4 +94,4 @@ class Intake:
     async def forward(self, output: IntakeOutput) -> None:
         # Dead letters first: once the events are out, the rejects count as dead-lettered.
         await send_dead_letters(self._producer, self._settings.dead_letters_topic, output.dead_letters)
-        await self._producer.send_values(self._settings.events, output.events)
+        await send_events(self._producer, self._settings.events, output.events)

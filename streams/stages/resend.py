@@ -16,9 +16,11 @@ from aiokafka import TopicPartition
 from streams.clicks.decoder import ClickDecoder
 from streams.erasure.ledger import Erasures
 from streams.events import EventBatch, Kind
-from streams.repartition.codec import Source, packed_by_visitor
+from streams.positions import Source
+from streams.repartition.codec import packed_by_visitor
 from streams.settings import TransportSettings
 from streams.stages.dead_letters import DeadLetter, dead_letters_for, send_dead_letters
+from streams.stages.events_topic import send_events
 from streams.transport.kafka.cluster import Cluster, Topic
 from streams.transport.kafka.producer import Producer
 from streams.transport.kafka.scan import Scanner
@@ -115,7 +117,7 @@ class DeadLetterQueue:
             )
             failing = dead_letters_for(batch, retries.__getitem__)
             # Events first: a new dead letter replaces the old, and lists only the events that still fail.
-            await producer.send_values(self._settings.events, packed)
+            await send_events(producer, self._settings.events, packed)
             await send_dead_letters(producer, partition.topic, failing)
             await self._scanner.consumer.commit({partition: max(dead_letters) + 1})
             resent, remaining = resent + len(readable), remaining + len(failing)

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from streams.events import Kind
 from streams.repartition.codec import control_rows, pack
 from streams.settings import BehaviourSettings, milliseconds
+from streams.stages.events_topic import send_events
 from streams.stages.visitor_state import OwnedPartition, VisitorStateStage
+from streams.state.store import StateStore
 from streams.transport.consumer.read_loop import ReadLoop
+from streams.transport.errors import FencedError
 from streams.transport.kafka.producer import Producer
-from streams.transport.redis.store import FencedError, StateStore
 from streams.visitors.sessions import END_OF_TIME
 
 TICK_EVERY_S = 0.25  # short, because sessions that close together delay the clicks behind them
@@ -72,6 +74,6 @@ class SessionCloser:
             for lease, due in zip(leases, found, strict=True)
             if due
         }
-        ends = await self._producer.send_values(self._stage.topics[0], ticks) if ticks else {}
+        ends = await send_events(self._producer, self._stage.topics[0], ticks) if ticks else {}
         for claim in claims:
             claim.ticked_until = ends.get(claim.lease.partition, claim.ticked_until)

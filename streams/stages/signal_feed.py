@@ -47,7 +47,7 @@ class SignalFeed:
         self._consumer: AIOKafkaConsumer
 
     @property
-    def touches(self) -> int:
+    def update_count(self) -> int:
         return int(self.signals.state[0]["touches"])
 
     @asynccontextmanager
@@ -56,7 +56,7 @@ class SignalFeed:
         if found := await read_snapshot(self._settings, cluster, self.layout):
             snapshot, self._position = found
             restore_tables(self.signals, snapshot)
-            self._updates_at_snapshot = self.touches
+            self._updates_at_snapshot = self.update_count
         # Let fetches fill up: waking for each batch of each worker would keep this process busy.
         batching = {
             "fetch_min_bytes": 1 << 16,
@@ -130,7 +130,7 @@ class SignalFeed:
 
     async def snapshot(self) -> None:
         """Write a snapshot of the signals, if they have changed since the last one."""
-        if (count := self.touches) > self._updates_at_snapshot:
+        if (count := self.update_count) > self._updates_at_snapshot:
             # Taken before the copy. Later updates that the copy holds are dropped by its high-water marks.
             position = self._position
             snapshot = await asyncio.to_thread(pack_tables, await self.thread.call(copy_tables, self.signals))

@@ -21,13 +21,13 @@ from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
 from streams.jit.json_writer import Documents
 from streams.jit.strings import texts_of
+from streams.positions import MAX_ROWS
 from streams.repartition.batch import RepartitionedBatch, gather, outcomes
-from streams.repartition.codec import MAX_ROWS
 from streams.settings import BehaviourSettings, TransportSettings
+from streams.state.store import Commit, Lease, StateStore
 from streams.transport.consumer.work import Claim, Work
 from streams.transport.kafka.cluster import Topic
 from streams.transport.one_thread import OneThread
-from streams.transport.redis.store import Commit, Lease, StateStore
 from streams.visitors.behaviour import Applied, Behaviour
 from streams.visitors.clock import StreamClock
 from streams.visitors.output import write_summaries

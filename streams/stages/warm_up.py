@@ -7,9 +7,9 @@ from streams.erasure.ledger import Erasures
 from streams.events import Kind
 from streams.jit.json_writer import Documents
 from streams.jit.strings import read_only, texts_of
+from streams.partitioner import partitions_of
 from streams.repartition.batch import RepartitionedBatch, gather
 from streams.repartition.codec import control_rows, pack
-from streams.repartition.partitioner import partitions_of
 from streams.settings import BehaviourSettings
 from streams.signals.counters import learn_all, new_signals
 from streams.signals.updates import SIGNAL_UPDATE

@@ -166,7 +166,7 @@ def _drop_erased(histories: Histories, cutoffs_ms: Longs) -> None:
 
 @kernel
 def _fill_request_views(histories: Histories, rules: SessionRules, views: Views, unused: Summaries) -> None:
-    """Fill one view for each row of `Behaviour.look`. Row i has visitor i."""
+    """Fill one view for each row of `Behaviour.views_of_requests`. Row i has visitor i."""
     start = 0
     for row in range(len(views.rows)):
         visitor, on_screen, view = histories.visitors[row], histories.events[row], views.rows[row]
@@ -260,7 +260,7 @@ class Behaviour:
         _encode_states(histories, self.rules.gap_ms, changed, due_ms)
         return Applied(views._replace(rows=views.rows[:accepted]), summaries, unpack(changed), due_ms)
 
-    def look(self, batch: EventBatch, states: Sequence[bytes], cutoffs_ms: Longs) -> Views:
+    def views_of_requests(self, batch: EventBatch, states: Sequence[bytes], cutoffs_ms: Longs) -> Views:
         """Return a view of each row's visitor as of the row's time, without changing any state.
 
         `states` has one state for each row. A row's item is the one on screen, and counts as a click unless
@@ -275,7 +275,9 @@ class Behaviour:
 
     def view(self, user_id: str, state: bytes, now_ms: int = 0, cutoff_ms: int = -1) -> Views:
         """Return the view of one visitor as of `now_ms`."""
-        return self.look(make_batch(1, user_id=[user_id], timestamp=[now_ms]), [state], np.array([cutoff_ms]))
+        return self.views_of_requests(
+            make_batch(1, user_id=[user_id], timestamp=[now_ms]), [state], np.array([cutoff_ms])
+        )
 
 
 def _allocate_output(rows: _Rows, histories: Histories, capacity: Longs) -> tuple[Views, Summaries]:

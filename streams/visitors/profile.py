@@ -23,7 +23,7 @@ def _distinct(text: Bytes, events: Record, field: str) -> list[str]:
     return list(dict.fromkeys(text[at : at + size].tobytes().decode() for at, size in spans if size))
 
 
-def features(views: Views) -> dict[str, Any]:
+def describe_visitor(views: Views) -> dict[str, Any]:
     """Describe the visitor of the one view. Items and searches are the window's, newest first."""
     view = views.rows[0]
     (document,) = Documents().render(1, lambda out: _write(views, type_counts(), out))

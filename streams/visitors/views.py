@@ -32,7 +32,7 @@ EVENT = np.dtype(
 
 # The visitor's events are `events[kept[start:end]]`, oldest first. The last `session_events` of them are
 # the session and the last `window_events` the window; both are at most MAX_KEPT, and at least 1
-# unless the view comes from `Behaviour.look`.
+# unless the view comes from `Behaviour.views_of_requests`.
 VIEW = np.dtype(
     [
         ("user", np.int64),  # key

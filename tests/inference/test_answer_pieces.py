@@ -11,8 +11,9 @@ from inference.settings import RankingSettings
 from streams.catalog_records import CatalogItem
 from streams.erasure.ledger import Erasures
 from streams.events import make_batch
+from streams.positions import Source
 from streams.repartition.batch import gather
-from streams.repartition.codec import Source, packed_by_visitor
+from streams.repartition.codec import packed_by_visitor
 from streams.settings import BehaviourSettings
 from streams.visitors.behaviour import Behaviour
 

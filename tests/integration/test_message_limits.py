@@ -11,6 +11,7 @@ from nextclick.stack.server import free_ports
 from streams.events import Kind
 from streams.repartition.codec import control_rows, pack, unpack
 from streams.stages.dead_letters import DeadLetter, send_dead_letters
+from streams.stages.events_topic import send_events
 from streams.stages.snapshots import read_snapshot, write_snapshot
 from streams.transport.kafka.cluster import Cluster
 from streams.transport.kafka.producer import Producer
@@ -49,7 +50,7 @@ def test_a_snapshot_is_split_and_read_whole(site):
 def test_events_are_split_in_order(site):
     visitors = [f"{number:0500}" for number in range(300)]
     records = pack(control_rows(Kind.TICK, [v.encode() for v in visitors], np.arange(300)), [])
-    ends = with_producer(site, site.events, lambda sender, *_: sender.send_values(site.events, {0: records}))
+    ends = with_producer(site, site.events, lambda sender, *_: send_events(sender, site.events, {0: records}))
     landed = [unpack(record.value())[0]["user_id"].to_pylist() for record in site.records(site.events)]
     assert [visitor for some in landed for visitor in some] == visitors
     assert ends == {0: len(landed)}

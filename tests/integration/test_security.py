@@ -12,10 +12,10 @@ from nextclick.settings import load_settings
 from nextclick.stack.server import free_ports
 from streams.errors import NextclickError
 from streams.settings import StateSettings
+from streams.state.checks import check_rights
+from streams.state.store import StateStore
 from streams.transport.kafka.cluster import Cluster, Topic
-from streams.transport.redis.checks import check_rights
 from streams.transport.redis.client import RedisAwayError, connect
-from streams.transport.redis.store import StateStore
 from streams.visitors.behaviour import SessionRules
 from tests.support.installation import Installation, call, probe
 from tests.support.secured import secured_servers

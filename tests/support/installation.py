@@ -32,9 +32,9 @@ from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 from prometheus_client.parser import text_string_to_metric_families
 
 from streams.settings import BehaviourSettings, StateSettings
-from streams.transport.redis.store import StateStore
+from streams.state.store import StateStore
 from streams.visitors.behaviour import Behaviour
-from streams.visitors.profile import features
+from streams.visitors.profile import describe_visitor
 
 PATIENCE_S = 120  # a first start compiles the kernels
 CHECKOUT = Path(__file__).parents[2]
@@ -216,7 +216,7 @@ class Installation:
 
     def visitor(self, user_id: str) -> dict[str, Any] | None:
         state = self.store.state(user_id)
-        return features(Behaviour(BehaviourSettings()).view(user_id, state)) if state else None
+        return describe_visitor(Behaviour(BehaviourSettings()).view(user_id, state)) if state else None
 
     def archived(self) -> list[list[Any]]:
         """Return the rows in the archive's folder, sorted. During a merge, some are there twice."""

@@ -29,7 +29,7 @@ from streams.events import make_batch
 from streams.jit.cache import cache_folder
 from streams.stages.warm_up import warm_up
 from streams.visitors.behaviour import Behaviour
-from streams.visitors.profile import features
+from streams.visitors.profile import describe_visitor
 
 _VISITS = 250  # enough for the ranker to be fitted
 _END_MS = 1_798_884_000_000
@@ -60,7 +60,7 @@ def _answer(settings: Settings, catalog: Path) -> None:
     recommender.warm_up()
     views = Behaviour(settings).view("visitor", b"")
     recommender.respond(make_batch(1), views, [ListRequest()], degraded=False)
-    features(views)
+    describe_visitor(views)
 
 
 def _run_everything(folder: Path) -> None:

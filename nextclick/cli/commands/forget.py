@@ -10,10 +10,10 @@ from nextclick.erasure.recording import check_user_id, record_erasure
 from nextclick.runtime.topics import topic_configs
 from nextclick.settings import Settings
 from streams.errors import NextclickError
-from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
+from streams.state.store import StateStore
+from streams.transport.errors import TRANSIENT_ERRORS, describe_error
 from streams.transport.kafka.cluster import Cluster
 from streams.transport.kafka.producer import Producer
-from streams.transport.redis.store import StateStore
 
 _REDIS_TIMEOUT_S = 3
 

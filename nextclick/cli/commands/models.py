@@ -12,9 +12,9 @@ from inference.model.store import BadVersionError, ModelStore
 from nextclick.monitoring.live_scores import live_scores
 from nextclick.settings import Settings
 from streams.errors import NextclickError
+from streams.state.store import StateStore
 from streams.storage.ownership import Identity
-from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
-from streams.transport.redis.store import StateStore
+from streams.transport.errors import TRANSIENT_ERRORS, describe_error
 
 _REDIS_TIMEOUT_S = 1.0
 

@@ -19,10 +19,10 @@ from nextclick.cli.commands.status_text import as_text
 from nextclick.monitoring.figures import figures_of, model_age_s
 from nextclick.settings import Settings
 from streams.errors import NextclickError
-from streams.transport.consumer.work import TRANSIENT_ERRORS, describe_error
+from streams.state.store import StateStore
+from streams.transport.errors import TRANSIENT_ERRORS, describe_error
 from streams.transport.kafka.cluster import Cluster
 from streams.transport.kafka.group import PATIENCE_S, LagGauge, members, records_by_topic
-from streams.transport.redis.store import StateStore
 
 Section = dict[str, Any]
 

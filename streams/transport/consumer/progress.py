@@ -14,17 +14,17 @@ class Progress:
         self._caught_up = False
         self._blocked_by: str | None = "starting"
 
-    def advanced(self, lag: int, silence_s: float, rebuilding: bool) -> None:
+    def record_progress(self, lag: int, silence_s: float, rebuilding: bool) -> None:
         """Record a successful iteration. `silence_s` is the time since the slowest broker last answered."""
         self.lag = lag
         self._caught_up = lag == 0 and silence_s < _CAUGHT_UP_S
         if silence_s > READY_S:
-            self.held_up("a partition's broker does not answer")
+            self.record_blocked("a partition's broker does not answer")
         else:
             self._progressed_at = time.monotonic()
             self._blocked_by = "rebuilding state from the events topic" if rebuilding else None
 
-    def held_up(self, cause: str) -> None:
+    def record_blocked(self, cause: str) -> None:
         """Report not ready, for this cause, until the next successful iteration."""
         self._blocked_by, self._caught_up = cause, False
 

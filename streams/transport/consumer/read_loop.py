@@ -18,7 +18,8 @@ from aiokafka.structs import OffsetAndMetadata
 
 from streams.transport.consumer.fetching import Fetch, fetch, seek
 from streams.transport.consumer.progress import Progress
-from streams.transport.consumer.work import TRANSIENT_ERRORS, Claim, Reader, Slice, Work, describe_error
+from streams.transport.consumer.work import Claim, Reader, Slice, Work
+from streams.transport.errors import TRANSIENT_ERRORS, describe_error
 from streams.transport.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Topic
 
 log = logging.getLogger("nextclick")
@@ -62,7 +63,7 @@ class ReadLoop:
         self._lag_and_silence = 0, 0.0
         # Keyed by first lost offset, so that a range found again by a later claim counts once.
         self._losses: dict[tuple[TopicPartition, int], int] = {}
-        self.faults = Counter(kafka=0, redis=0, other=0)  # transient errors, by server
+        self.transient_errors = Counter(kafka=0, redis=0, other=0)
         self.progress = Progress()
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -81,7 +82,7 @@ class ReadLoop:
     async def release(self) -> None:
         """Give up all partitions. Wait briefly for running work, and commit what has finished."""
         self._assigned = None
-        self.progress.held_up("waiting for the group to share out partitions")
+        self.progress.record_blocked("waiting for the group to share out partitions")
         if self._works:
             await asyncio.wait([work.done for work in self._works], timeout=_RELEASE_S)
         await self._commit_and_abandon()
@@ -107,8 +108,9 @@ class ReadLoop:
     async def report(self, error: Exception) -> None:
         """Count and log a transient error, or set `failure` for any other. Then pause before the retry."""
         if isinstance(error, TRANSIENT_ERRORS):
-            self.progress.held_up(cause := describe_error(error))
-            self.faults[next((name for name in self.faults if cause.lower().startswith(name)), "other")] += 1
+            self.progress.record_blocked(cause := describe_error(error))
+            server = next((name for name in self.transient_errors if cause.lower().startswith(name)), "other")
+            self.transient_errors[server] += 1
             if time.monotonic() - self._warned_at.get(type(error), -_WARN_EVERY_S) >= _WARN_EVERY_S:
                 self._warned_at[type(error)] = time.monotonic()
                 log.warning("%s; trying again", cause)
@@ -210,7 +212,7 @@ class ReadLoop:
         if (claims := list(self._claims.values())) and self._assigned is not None:
             return await self._call(lambda consumer: fetch(consumer, claims))
         if self._assigned == set():  # there are more workers than partitions
-            self.progress.advanced(0, 0, rebuilding=False)
+            self.progress.record_progress(0, 0, rebuilding=False)
         await asyncio.sleep(_IDLE_S)
         return None
 
@@ -233,7 +235,7 @@ class ReadLoop:
         """
         claims = self._claims.values()
         if self._assigned and claims and not any(claim.dropped for claim in claims):
-            self.progress.advanced(*self._lag_and_silence, any(claim.rebuilding for claim in claims))
+            self.progress.record_progress(*self._lag_and_silence, any(claim.rebuilding for claim in claims))
 
     def _as_works(self, slices: Sequence[Slice[Claim]]) -> Iterator[Work[Claim]]:
         """Group each reader's slices into works of about `work_bytes`.

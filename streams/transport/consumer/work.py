@@ -7,24 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from aiokafka import ConsumerRecord, TopicPartition
-from aiokafka.errors import KafkaError
 from aiokafka.structs import OffsetAndMetadata
-from redis.exceptions import RedisClusterException, RedisError
 
 from streams.transport.kafka.cluster import Topic
-from streams.transport.redis.store import FencedError
-
-# Raised when a server is down or a partition has a new owner. The remedy is to claim again and re-read.
-TRANSIENT_ERRORS = (KafkaError, RedisError, RedisClusterException, FencedError, TimeoutError, ConnectionError)
-
-
-def describe_error(error: Exception) -> str:
-    """Return a transient error as one line that names the server."""
-    if isinstance(error, KafkaError):
-        return f"Kafka: {error}"
-    if isinstance(error, RedisError | RedisClusterException | FencedError):
-        return f"Redis: {error}"
-    return str(error) or "Kafka took too long to answer"
 
 
 @dataclass(eq=False)

@@ -41,6 +41,10 @@ class Topic(NamedTuple):
         return cls(id_, int(partitions))
 
 
+def partitions_in(topics: Mapping[str, Topic]) -> list[TopicPartition]:
+    return [TopicPartition(name, n) for name, topic in topics.items() for n in range(topic.partitions)]
+
+
 def client_options(settings: KafkaSettings) -> dict[str, Any]:
     """Return the connection options that every Kafka client is given."""
     return {

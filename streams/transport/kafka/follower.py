@@ -9,7 +9,14 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from streams.errors import NextclickError
 from streams.settings import KafkaSettings
-from streams.transport.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Topic, client_options, consuming
+from streams.transport.kafka.cluster import (
+    REQUEST_TIMEOUT_S,
+    Cluster,
+    Topic,
+    client_options,
+    consuming,
+    partitions_in,
+)
 
 log = logging.getLogger("nextclick")
 
@@ -57,9 +64,7 @@ class Follower:
         same = {
             name for name, topic in self._topics.items() if name in topics and topics[name].id == topic.id
         }
-        partitions = [
-            TopicPartition(name, n) for name, topic in topics.items() for n in range(topic.partitions)
-        ]
+        partitions = partitions_in(topics)
         self._topics = topics
         self._positions = {p: self._positions.get(p, 0) if p.topic in same else 0 for p in partitions}
         self._consumer.assign(partitions)

@@ -11,7 +11,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
 from streams.settings import TransportSettings
-from streams.transport.kafka.cluster import Cluster, client_options, consuming
+from streams.transport.kafka.cluster import Cluster, client_options, consuming, partitions_in
 
 PATIENCE_S = 3
 _MAX_SAMPLES = 500
@@ -61,7 +61,7 @@ class LagGauge:
     async def read(self) -> Backlog:
         async with asyncio.timeout(PATIENCE_S):
             topics = await self._cluster.describe([*self._settings.clicks_topic, self._settings.events])
-            partitions = [TopicPartition(name, p) for name in topics for p in range(topics[name].partitions)]
+            partitions = partitions_in(topics)
             if not partitions:
                 return {}
             committed = await self._cluster.committed(self._settings.name, partitions)

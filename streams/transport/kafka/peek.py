@@ -1,15 +1,13 @@
 """One-off reads of topics: their names, their end offsets and a sample of their records."""
 
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import TopicAuthorizationFailedError
 
 from streams.errors import NextclickError
-from streams.repartition.codec import ForeignRecordError, unpack
 from streams.settings import KafkaSettings
-from streams.transport.kafka.cluster import Cluster, Topic, client_options, consuming
+from streams.transport.kafka.cluster import Cluster, Topic, client_options, consuming, partitions_in
 from streams.transport.kafka.scan import scanning
 
 _SAMPLE = 20
@@ -17,10 +15,6 @@ _SAMPLE = 20
 
 class UnreadableError(NextclickError):
     """The topic's ACLs do not let this user read it."""
-
-
-def partitions_in(topics: Mapping[str, Topic]) -> list[TopicPartition]:
-    return [TopicPartition(name, n) for name, topic in topics.items() for n in range(topic.partitions)]
 
 
 async def topic_names(settings: KafkaSettings) -> set[str]:
@@ -54,15 +48,3 @@ async def sample(
         if isinstance(error.__cause__, TopicAuthorizationFailedError):
             raise UnreadableError(f"Kafka denies reading the topic {topic}") from error
         raise
-
-
-async def source_topics(settings: KafkaSettings, cluster: Cluster, events: str) -> set[str]:
-    """Return the topics that a sample of an events topic's records came from."""
-    found: set[str] = set()
-    async with aclosing(sample(settings, cluster, events)) as records:
-        async for record in records:
-            try:
-                found |= {source.topic for source in unpack(record.value)[1]}
-            except ForeignRecordError:
-                continue
-    return found

@@ -10,8 +10,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError, MessageSizeTooLargeError, ProducerClosed
 
 from streams.jit.strings import texts_of
-from streams.repartition.codec import pack, unpack
-from streams.repartition.partitioner import partitions_of, rows_by_partition
+from streams.partitioner import partitions_of, rows_by_partition
 from streams.settings import KafkaSettings
 from streams.transport.kafka.aiokafka_patches import TOO_LARGE
 from streams.transport.kafka.batching import Message, Pending, Shrink, SizeLimit
@@ -49,12 +48,6 @@ class Producer:
             topic,
             {p: [(key_bytes[row], values[row], []) for row in rows.tolist()] for p, rows in groups},
             shrink,
-        )
-
-    async def send_values(self, topic: str, values: Mapping[int, Iterable[bytes]]) -> dict[int, int]:
-        """Deliver records of packed events, splitting those that are too large for the topic."""
-        return await self.send(
-            topic, {p: [(None, value, []) for value in own] for p, own in values.items()}, _split_events
         )
 
     async def send(
@@ -122,9 +115,3 @@ async def _deliver(producer: AIOKafkaProducer, topic: str, pending: Mapping[int,
                 pending[partition].delivered(batch)
                 ends[partition] = outcome.offset + batch.record_count()
     return ends
-
-
-def _split_events(message: Message) -> list[Message]:
-    rows, sources, since_ms, _ = unpack(message[1])
-    halves = (rows.slice(0, len(rows) // 2), rows.slice(len(rows) // 2)) if len(rows) > 1 else ()
-    return [(None, value, []) for half in halves for value in pack(half, sources, since_ms)]

@@ -9,7 +9,14 @@ from aiokafka.errors import KafkaError
 
 from streams.errors import NextclickError
 from streams.settings import KafkaSettings
-from streams.transport.kafka.cluster import REQUEST_TIMEOUT_S, Cluster, Topic, client_options, consuming
+from streams.transport.kafka.cluster import (
+    REQUEST_TIMEOUT_S,
+    Cluster,
+    Topic,
+    client_options,
+    consuming,
+    partitions_in,
+)
 
 
 class Scanner:
@@ -45,7 +52,7 @@ async def scanning(
     consumer = AIOKafkaConsumer(
         **client_options(settings), **options, group_id=group, enable_auto_commit=False
     )
-    partitions = [TopicPartition(name, number) for number in range(topic.partitions)]
+    partitions = partitions_in({name: topic})
     try:
         async with consuming(consumer, partitions):
             firsts, ends = (

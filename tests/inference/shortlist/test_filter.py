@@ -71,7 +71,7 @@ class Shop:
         columns = {"user_id": [ask.user_id], "item_id": [ask.item_id], "event_type": ["view"], "record": [-1]}
         batch = make_batch(1, timestamp=[now_ms], **columns)
         cutoffs = self.shared.erasures.cutoffs_of(batch["user_id"])
-        views = self.behaviour.look(batch, [self.visitors.states.get(ask.user_id, b"")], cutoffs)
+        views = self.behaviour.views_of_requests(batch, [self.visitors.states.get(ask.user_id, b"")], cutoffs)
         return json.loads(self.recommender.respond(batch, views, [ask], degraded=False)[0])
 
     def items(self, **fields):

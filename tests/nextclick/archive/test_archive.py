@@ -21,7 +21,8 @@ from streams.clicks.decoder import ClickDecoder
 from streams.clicks.settings import ClickSettings
 from streams.erasure.ledger import Erasures, entry_of
 from streams.errors import NextclickError
-from streams.repartition.codec import Source, packed_by_visitor
+from streams.positions import Source
+from streams.repartition.codec import packed_by_visitor
 from streams.storage.files import Storage, StorageError
 
 DAY_MS = 86_400_000

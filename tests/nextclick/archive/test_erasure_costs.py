@@ -8,10 +8,10 @@ from nextclick.archive.files import Archive
 from nextclick.archive.former_names import former_archives
 from nextclick.settings import load_settings
 from streams.erasure.file_copy import ErasureCopy
-from streams.erasure.ledger import Erasures, entry_of, order_of, parse_entries
+from streams.erasure.ledger import Erasures, entry_of, parse_entries
 from streams.errors import NextclickError
 from streams.repartition.batch import gather
-from streams.repartition.codec import pack
+from streams.repartition.codec import erasure_row, pack
 from streams.storage.files import Storage
 from streams.storage.ownership import Identity
 from tests.nextclick.archive.test_archive import STREAM, Archiver, Topic, items
@@ -29,7 +29,7 @@ def counted(monkeypatch, owner, method):
 def test_clicks_forwarded_after_the_erasure_are_void_up_to_its_offsets():
     clicks = [{"user_id": "ann", "item_id": n, "timestamp": CUTOFF_MS + 3_600_000} for n in range(4)]
     (topic := Topic()).take(clicks, 0)
-    (erasure,) = pack(order_of("ann", CUTOFF_MS, {"clicks/c": {0: 3}, "clicks/deleted": {0: 9}}), [])
+    (erasure,) = pack(erasure_row("ann", CUTOFF_MS, {"clicks/c": {0: 3}, "clicks/deleted": {0: 9}}), [])
     arrivals = gather([([(0, erasure), (1, topic[0].value)], {})], Erasures())
     assert arrivals.batch["item_id"].to_pylist() == ["", "3"]
 

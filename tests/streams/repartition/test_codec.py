@@ -9,9 +9,10 @@ from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
 from streams.events import Kind, make_batch
 from streams.jit.strings import texts_of
+from streams.partitioner import partitions_of
+from streams.positions import MAX_ROWS, Source
 from streams.repartition.batch import gather
-from streams.repartition.codec import MAX_BYTES, MAX_ROWS, Source, control_rows, pack, with_sources
-from streams.repartition.partitioner import partitions_of
+from streams.repartition.codec import MAX_BYTES, control_rows, pack, with_sources
 
 WEB, APP = Source("web", "id", 0), Source("app", "id", 0)
 

@@ -14,7 +14,7 @@ from streams.settings import BehaviourSettings
 from streams.visitors.behaviour import Behaviour, visitors_of
 from streams.visitors.in_memory import MemoryVisitors
 from streams.visitors.output import write_summaries
-from streams.visitors.profile import features
+from streams.visitors.profile import describe_visitor
 from streams.visitors.sessions import END_OF_TIME, NOTHING_DUE
 from tests.support import naive
 from tests.support.traffic import START_MS, awkward_clicks
@@ -59,10 +59,12 @@ class Run:
             closed.total[0], lambda out: write_summaries(closed, views, users, out)
         )
         self.summaries += map(json.loads, documents)
-        self.seen += [features(views._replace(rows=views.rows[i : i + 1])) for i in range(len(views.rows))]
+        self.seen += [
+            describe_visitor(views._replace(rows=views.rows[i : i + 1])) for i in range(len(views.rows))
+        ]
 
     def now(self, user="u"):
-        return features(self.behaviour.view(user, self.visitors.states[user]))
+        return describe_visitor(self.behaviour.view(user, self.visitors.states[user]))
 
     def sizes(self):
         return [events for _, _, events, _ in naive.upserted(self.summaries).get("u", [])]
@@ -222,4 +224,4 @@ def test_a_state_that_outlived_its_erasure_loses_what_came_before_it():
     states = behaviour.apply(first, visitors_of(first), [b""]).states
     later = make_batch(1, user_id=["u"], item_id=["d"], timestamp=[4000])
     (state,) = behaviour.apply(later, visitors_of(later), states, cutoffs_ms=np.array([2000])).states
-    assert features(behaviour.view("u", state))["recent_items"] == ["d", "c"]
+    assert describe_visitor(behaviour.view("u", state))["recent_items"] == ["d", "c"]

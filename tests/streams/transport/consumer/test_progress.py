@@ -18,7 +18,7 @@ def standing(progress):
 def test_a_stall_ends_readiness_and_then_liveness(wait):
     progress = Progress()
     assert standing(progress) == (False, True, False)
-    progress.advanced(0, 0.1, rebuilding=False)
+    progress.record_progress(0, 0.1, rebuilding=False)
     assert standing(progress) == (True, True, True)
     wait(6)
     assert standing(progress) == (False, True, False)
@@ -30,13 +30,13 @@ def test_iterations_with_no_answer_from_a_broker_are_no_progress(wait):
     progress = Progress()
     for seconds in range(6, 70):
         wait(1)
-        progress.advanced(0, seconds, rebuilding=False)
+        progress.record_progress(0, seconds, rebuilding=False)
     assert standing(progress) == (False, False, False)
 
 
 def test_a_rebuild_is_alive_but_not_ready_and_a_backlog_is_both(wait):
     progress = Progress()
-    progress.advanced(500, 0.1, rebuilding=True)
+    progress.record_progress(500, 0.1, rebuilding=True)
     assert standing(progress) == (False, True, False)
-    progress.advanced(500, 0.1, rebuilding=False)
+    progress.record_progress(500, 0.1, rebuilding=False)
     assert standing(progress) == (True, True, False)

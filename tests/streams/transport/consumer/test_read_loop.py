@@ -154,7 +154,7 @@ async def test_failed_work_is_read_again_under_a_new_claim(site, fetch_bytes):
             raise ConnectionError("the server went away")
         assert await worker.read(2) == ["a0", "a1"]
         assert worker.reader.claims[-1] is not failed.slices[0].claim
-        assert worker.loop.faults["other"] == 1
+        assert worker.loop.transient_errors["other"] == 1
         assert not worker.loop.failure.done()
 
 

@@ -26,12 +26,13 @@ import redis
 
 from streams.errors import NextclickError
 from streams.jit.strings import texts_of
-from streams.repartition.codec import INDEX_BITS, HighWaterMarks, Source
-from streams.repartition.partitioner import partitions_of
+from streams.partitioner import partitions_of
+from streams.positions import INDEX_BITS, HighWaterMarks, Source
 from streams.settings import StateSettings
+from streams.state import scripts
+from streams.state.checks import check_eviction
+from streams.transport.errors import FencedError
 from streams.transport.kafka.cluster import Topic
-from streams.transport.redis import scripts as store_scripts
-from streams.transport.redis.checks import check_eviction
 from streams.transport.redis.client import connect, primaries
 from streams.visitors.behaviour import SessionRules
 
@@ -41,14 +42,6 @@ STORE_FORMAT = 1
 _METADATA = "ledger"  # the last part of its key; it has nothing to do with erasures
 _COUNT, _STATISTIC = "count:", "statistic:"
 _CONNECTION_LIFETIME_S = 10.0
-
-
-class FencedError(Exception):
-    """Redis no longer holds this owner's fence: another worker took over, or Redis lost writes."""
-
-    def __init__(self, partition: int) -> None:
-        super().__init__(f"partition {partition} has another owner in Redis, or an older state")
-        self.partition = partition
 
 
 @dataclass
@@ -164,7 +157,7 @@ class StateStore:
     def claim(self, partition: int, layout: Topic, rules: SessionRules) -> Lease:
         """Fence the partition's previous owner, and store the session rules for API servers to use."""
         token, packed = secrets.token_hex(8), msgspec.msgpack.encode(rules)
-        command = [*self._script(store_scripts.CLAIM, partition), token, STORE_FORMAT, str(layout), packed]
+        command = [*self._script(scripts.CLAIM, partition), token, STORE_FORMAT, str(layout), packed]
         ((offset, high_water, clock, next_seq, earlier),) = self._run_or_raise([command])
         if earlier not in (None, packed):
             log.warning(
@@ -206,7 +199,7 @@ class StateStore:
         sums = {_COUNT + name: str(count) for name, count in change.counts.items() if count}
         sums |= {_STATISTIC + name: str(count) for name, count in change.statistics.items() if count}
         return [
-            *self._script(store_scripts.COMMIT, lease.partition, change.visitors),
+            *self._script(scripts.COMMIT, lease.partition, change.visitors),
             *(lease.fence, f"{lease.token}:{change.offset}", change.offset),
             *(msgspec.msgpack.encode(list(lease.high_water_marks.items())), lease.clock_ms, lease.next_seq),
             *(msgspec.msgpack.encode(sums), int(keep_for.total_seconds())),
@@ -239,7 +232,7 @@ class StateStore:
     def due(self, leases: Sequence[Lease], until_ms: int, limit: int) -> list[dict[bytes, int]]:
         """Return each partition's visitors with a session to close by `until_ms`, and when it fell due."""
         replies = self._run_or_raise(
-            [*self._script(store_scripts.DUE, lease.partition), lease.fence, lease.clock_ms, until_ms, limit]
+            [*self._script(scripts.DUE, lease.partition), lease.fence, lease.clock_ms, until_ms, limit]
             for lease in leases
         )
         for lease, reply in zip(leases, replies, strict=True):

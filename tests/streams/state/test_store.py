@@ -4,11 +4,12 @@ import pytest
 import redis
 
 from streams.errors import NextclickError
-from streams.repartition.codec import Source
+from streams.positions import Source
 from streams.settings import StateSettings
+from streams.state import store as store_module
+from streams.state.store import Commit, StateStore
+from streams.transport.errors import FencedError
 from streams.transport.kafka.cluster import Topic
-from streams.transport.redis import store as store_module
-from streams.transport.redis.store import Commit, FencedError, StateStore
 from streams.visitors.behaviour import SessionRules
 from tests.support.failover import replicated
 
