@@ -24,9 +24,9 @@ class RankingSettings(SettingsGroup):
     ranking: Literal["fitted", "hmm_mf"] = "fitted"
     """fitted weighs trained models and live signals by a network; hmm_mf blends the trained alone."""
     exclude_seen: bool = False
-    """Leave out every item among the visitor's kept events."""
+    """Leave out every item among the visitor's stored events."""
     exclude_purchased: bool = False
-    """Leave out the items that the visitor has bought, among their kept events."""
+    """Leave out the items that the visitor has bought, among their stored events."""
     purchase_events: Annotated[tuple[str, ...], FROM_COMMAS] = PURCHASES
     """The event types that are purchases, in lower case."""
     only_listed: bool = False

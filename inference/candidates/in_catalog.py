@@ -72,14 +72,14 @@ def _find_live(context: RankingContext) -> None:
     """Add to `reserve.slots` those that were updated since the last call; after many updates, look at all."""
     reserve, signals, state = context.reserve, context.signals, context.signals.state[0]
     scan, complete = reserve.scans[_LIVE], context.catalog.used[0].complete
-    updates = state.touches - scan.position
+    updates = state.updates - scan.position
     everything = scan.stamp != complete or updates > state.used // SLOTS_PER_LATEST
     for turn in range(state.used if everything else updates):
-        slot = turn if everything else signals.latest[(state.touches - turn) % len(signals.latest)]
+        slot = turn if everything else signals.latest[(state.updates - turn) % len(signals.latest)]
         if not reserve.has_slot[slot] and _unlisted_live_key(context, slot) != NO_KEY:
             reserve.slots[scan.size], reserve.has_slot[slot] = slot, True
             scan.size += 1
-    scan.stamp, scan.position = complete, state.touches
+    scan.stamp, scan.position = complete, state.updates
 
 
 @step

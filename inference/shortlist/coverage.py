@@ -74,8 +74,8 @@ def update(context: RankingContext, coverage: Record) -> None:
     used, state = context.catalog.used[0], context.signals.state[0]
     if used.available and coverage.listed != used.items:
         coverage.listed, coverage.due, coverage.by_model = used.items, 0, _covers_model(context)
-    if used.available and not coverage.by_model and state.touches >= coverage.due:
-        coverage.due = state.touches + state.used // _SLOTS_PER_UPDATE + 1
+    if used.available and not coverage.by_model and state.updates >= coverage.due:
+        coverage.due = state.updates + state.used // _SLOTS_PER_UPDATE + 1
         coverage.by_signals = _covers_signals(context)
     used.complete = used.available > 0 and (coverage.by_model or coverage.by_signals)
 

@@ -15,7 +15,7 @@ ROOM = 256  # places for what the sources nominate; the rest is left out
 PLACES = 800  # in all: with what the catalogue nominates, and enough to fill the longest list
 
 BARRED, ABSENT = -1, -2
-_SLOT_BITS = 12  # well above the kept events, the excluded items and PLACES together
+_SLOT_BITS = 12  # well above the stored events, the excluded items and PLACES together
 
 
 class Shortlist(NamedTuple):

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from inference.model.store import ModelStore
 from nextclick.settings import Settings
-from offline_training.evaluation.gate import Verdict, judge, rows_to_train_on
+from offline_training.evaluation.gate import GateResult, judge, rows_to_train_on
 from offline_training.train import train
 from streams.errors import NextclickError
 from streams.storage.ownership import Identity
@@ -49,7 +49,9 @@ def release(
         )
     candidate = train(events.slice(0, rows), settings, settings, attended, current if warm else None)
 
-    verdict = Verdict(True, "the gate was skipped" if force else "there was no model to compare it with", {})
+    verdict = GateResult(
+        True, "the gate was skipped" if force else "there was no model to compare it with", {}
+    )
     if not force:
         if store.current() != (current and current.version):  # changed by another trainer or a rollback
             current = store.last_good()

@@ -62,11 +62,13 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
         settings, lambda events: check_layout(settings, events, store.layout())
     ) as components:
         producer, feed, erasures = components.producer, components.feed, components.shared.erasures
-        intake = Intake(settings, components.decoder, store, producer, components.events, erasures)
         # Intake, behaviour and commits all need the GIL, so separate threads would only contend for it.
         thread = OneThread("stream")
         visitor_state = VisitorStateStage(
             settings, settings, store, erasures, thread, lambda: read_loop.progress.caught_up
+        )
+        intake = Intake(
+            settings, components.decoder, store, producer, components.events, erasures, visitor_state.clock
         )
         read_loop: ReadLoop = ReadLoop(settings.name, components.cluster, [visitor_state, intake])
         app = BatchApp(settings, read_loop)

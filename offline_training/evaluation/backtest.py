@@ -27,7 +27,7 @@ from streams.settings import BehaviourSettings
 from streams.visitors.views import Views
 
 TRAINING_SHARE = 0.9
-FEWEST_LISTS = 20
+MIN_LISTS = 20
 # The ablation also runs the engine with each of these settings.
 RERANKING_SETTINGS = {
     "exclude_purchased": True,
@@ -58,10 +58,10 @@ def _checked_cases(timeline: Timeline, options: BacktestOptions) -> Cases:
     """Return the cases of the log's test part, or refuse a log that cannot be evaluated."""
     events = len(timeline.items)
     cases = cases_of(timeline, int(events * TRAINING_SHARE), events, options.max_lists, options.training.seed)
-    if cases.population < FEWEST_LISTS:
+    if cases.population < MIN_LISTS:
         raise NextclickError(
             f"the log is too small: in the last {1 - TRAINING_SHARE:.0%} of its {events:,} events, "
-            f"{cases.population} are followed by another item in the same session, and {FEWEST_LISTS} are "
+            f"{cases.population} are followed by another item in the same session, and {MIN_LISTS} are "
             "needed; use a longer log, or a longer --session-gap"
         )
     if timeline.times_ms[0] == timeline.times_ms[-1]:

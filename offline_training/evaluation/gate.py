@@ -21,7 +21,7 @@ MAX_LOSS = 0.1  # share of the current MRR; a larger drop fails even if it is no
 _OVERRIDES = {"top_k": CUTOFF, "only_listed": False}  # the gate has no catalogue to check items against
 
 
-class Verdict(NamedTuple):
+class GateResult(NamedTuple):
     passed: bool
     reason: str
     scores: dict[str, float]
@@ -72,7 +72,7 @@ def _same(one: Model, other: Model) -> bool:
 
 def judge(
     candidate: Model, current: Model, log: pa.Table, behaviour: BehaviourSettings, ranking: RankingSettings
-) -> Verdict:
+) -> GateResult:
     """Compare `candidate` with `current` on the events after both models' data.
 
     It fails if its MRR is significantly lower or more than MAX_LOSS lower. With too few lists to compare, it
@@ -82,8 +82,8 @@ def judge(
     targets = _targets(log.slice(first), behaviour)
     if len(judged := np.flatnonzero(targets)) < MIN_LISTS:
         if _same(candidate, current):
-            return Verdict(True, f"the same model as {current.version}", {})
-        return Verdict(
+            return GateResult(True, f"the same model as {current.version}", {})
+        return GateResult(
             False,
             f"it cannot be compared with {current.version}: after that version's data ends, the log has "
             f"fewer than {MIN_LISTS} moves from one item to another",
@@ -99,7 +99,7 @@ def judge(
     scores = {"gate_lists": float(len(judged))}
     for prefix, ranks in (("gate", new), ("gate_current", old)):
         scores |= {f"{prefix}_hit_rate": float((ranks > 0).mean()), f"{prefix}_mrr": float(ranks.mean())}
-    return Verdict(
+    return GateResult(
         passed,
         f"{'not' if passed else 'it is'} worse than {current.version}: MRR@{CUTOFF} {new.mean():.3f} against "
         f"{old.mean():.3f}, on {len(judged):,} lists from events that neither was trained on",

@@ -21,30 +21,30 @@ _SERIAL_DAYS_MS = (32_874_000, 55_000_000)  # a spreadsheet's day numbers of 199
 
 class Log(NamedTuple):
     events: pa.Table  # the clicks; `record` numbers the data rows from 0, across all files
-    readings: list[Tally]  # one for each file or topic
+    tallies: list[Tally]  # one for each file or topic
 
     @classmethod
-    def of(cls, readings: list[Tally]) -> Self:
+    def of(cls, tallies: list[Tally]) -> Self:
         """Move the tallies' clicks into one table."""
         events = pa.Table.from_batches(
-            [b for tally in readings for b in tally.batches if len(b)], EVENT_SCHEMA
+            [b for tally in tallies for b in tally.batches if len(b)], EVENT_SCHEMA
         )
-        for tally in readings:
+        for tally in tallies:
             tally.batches = []
-        return cls(in_time_order(events), readings)
+        return cls(in_time_order(events), tallies)
 
     def report(self) -> list[str]:
-        return [line for tally in self.readings for line in tally.report()]
+        return [line for tally in self.tallies for line in tally.report()]
 
 
 def read_log(paths: Sequence[str], settings: ClickSettings) -> Log:
     """Read files, folders and globs. Ties in time keep their order in the files."""
-    readings: list[Tally] = []
+    tallies: list[Tally] = []
     for path in files_of(paths):
-        readings.append(tally := _read(path, settings, readings[-1].next_record if readings else 0))
+        tallies.append(tally := _read(path, settings, tallies[-1].next_record if tallies else 0))
         if tally.rejected and not any(map(len, tally.batches)) and not tally.ignored:
             raise NextclickError(f"{path}: no usable row; {next(tally.rejects())}")
-    if not len((log := Log.of(readings)).events):
+    if not len((log := Log.of(tallies)).events):
         raise NextclickError("; ".join([f"{', '.join(paths)}: no clicks", *log.report()[:3]]))
     return log
 

@@ -47,7 +47,7 @@ class RepartitionedBatch(NamedTuple):
     visitor_bounds: list[int]  # part i has the visitors from bound i to bound i + 1
     counts: list[Counter[str]]  # by part: the outcomes that intake decided
     waits: list[tuple[int, int]]  # for each record of clicks: its `since_ms`, and its number of rows
-    packed_ms: int  # when the oldest record of clicks was packed, or 0
+    clock_ms: Longs  # by row: the stream clock when intake read it, or 0
 
 
 class _Unpacked(NamedTuple):
@@ -61,7 +61,7 @@ class _Unpacked(NamedTuple):
     sources: list[Source]
     counts: list[Counter[str]]
     waits: list[tuple[int, int]]
-    packed_ms: int
+    clock_ms: Longs
 
 
 def gather(
@@ -73,11 +73,11 @@ def gather(
     use `seq` may leave `next_seqs` out.
     """
     rows = _unpack_parts(parts, next_seqs or [0] * len(parts))
-    batch, seq, position, part, source, sources, counts, waits, packed_ms = rows
+    batch, seq, position, part, source, sources, counts, waits, clock_ms = rows
     keep = first_deliveries(batch, part, source, sources, [high_water for _, high_water in parts])
     _count_and_drop(rows, _kinds_after_erasure(rows, erasures), keep)
     if not keep.all():
-        batch = batch.filter(keep)
+        batch, clock_ms = batch.filter(keep), clock_ms[keep]
         seq, position, part, source = seq[keep], position[keep], part[keep], source[keep]
 
     visitors = visitors_of(batch)
@@ -85,14 +85,14 @@ def gather(
     part_of_visitor[visitors.of_row] = part
     bounds = np.searchsorted(part_of_visitor, np.arange(len(parts) + 1)).tolist()
     return RepartitionedBatch(
-        batch, seq, position, part, source, sources, visitors, bounds, counts, waits, packed_ms
+        batch, seq, position, part, source, sources, visitors, bounds, counts, waits, clock_ms
     )
 
 
 def _unpack_parts(parts: Sequence[Part], next_seqs: list[int]) -> _Unpacked:
     """Concatenate the records' rows, and number them. A foreign record is counted and skipped."""
     waits: list[tuple[int, int]] = []
-    packed_ms: list[int] = []
+    clocks_ms = [0]
     numbers: dict[Source, int] = {}
     counts: list[Counter[str]] = [Counter() for _ in parts]
     # One entry for each record, after an empty one that lets the array code work with no records.
@@ -101,16 +101,16 @@ def _unpack_parts(parts: Sequence[Part], next_seqs: list[int]) -> _Unpacked:
     for number, (records, _) in enumerate(parts):
         for offset, value in records:
             try:
-                rows, own_sources, since_ms, packed_us = unpack(value)
+                rows, own_sources, since_ms, clock_ms, packed_us = unpack(value)
             except ForeignRecordError as error:
                 log.error("skipping offset %d of the events topic, which no worker wrote: %s", offset, error)
                 counts[number]["foreign"] += 1
                 continue
             pieces.append(rows)
             waits += [(since_ms, len(rows))] if since_ms else []
-            packed_ms += [packed_us // 1000] if own_sources else []
+            clocks_ms.append(clock_ms)
             first_positions.append(first_position := offset * MAX_ROWS)
-            # Format 1 has no time of packing, and is numbered from its position.
+            # Control rows and format 1 have no time of packing, and are numbered from their position.
             first_seqs.append(first_seq := max(packed_us or first_position, next_seqs[number]))
             next_seqs[number] = first_seq + len(rows)
             part_numbers.append(number)
@@ -123,7 +123,7 @@ def _unpack_parts(parts: Sequence[Part], next_seqs: list[int]) -> _Unpacked:
     part = np.repeat(np.array(part_numbers, np.int32), sizes)
     source = np.array(renumbered, np.int32)[np.repeat(first_sources, sizes) + batch["source"].to_numpy()]
     return _Unpacked(
-        batch, seq, position, part, source, list(numbers), counts, waits, min(packed_ms, default=0)
+        batch, seq, position, part, source, list(numbers), counts, waits, np.repeat(clocks_ms, sizes)
     )
 
 

@@ -1,12 +1,12 @@
 """Records of the events topic: each packs many events for one partition, with the source of each.
 
-Format 2 is a MessagePack array: the format, the sources, an Arrow record batch of PACKED_SCHEMA, the Kafka
-time of the oldest click record that was read with them (or 0), from which latency is measured, and the time
-of packing in microseconds, from which `seq` is made. Format 1 lacks the last.
+Format 2 is a MessagePack array of the format, the sources, an Arrow record batch of PACKED_SCHEMA, and the
+three times that `Unpacked` lists. Format 1 has only the first of those times.
 """
 
 import time
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -31,11 +31,22 @@ class ForeignRecordError(Exception):
     """A record on the events topic that no worker wrote."""
 
 
+class Unpacked(NamedTuple):
+    """A decoded record. A time that is not known is 0."""
+
+    rows: pa.RecordBatch
+    sources: list[Source]
+    since_ms: int  # the Kafka time of the oldest click record read with these, from which latency is measured
+    clock_ms: int  # the stream clock when they were read, against which a visitor's lag is measured
+    packed_us: int  # the wall time of packing, from which `seq` is made
+
+
 class _Packed(msgspec.Struct, array_like=True):
     format: int
     sources: list[Source]
     rows: memoryview
     since_ms: int
+    clock_ms: int = 0
     packed_us: int = 0
 
 
@@ -68,16 +79,18 @@ def erasure_row(user_id: str, cutoff_ms: int, ends: Ends) -> pa.RecordBatch:
     return row.set_column(row.schema.get_field_index("query"), "query", value)
 
 
-def pack(rows: pa.RecordBatch, sources: Sequence[Source], since_ms: int = 0) -> Iterator[bytes]:
+def pack(
+    rows: pa.RecordBatch, sources: Sequence[Source], since_ms: int = 0, clock_ms: int = 0
+) -> Iterator[bytes]:
     """Encode the rows, in order, as record values that fit a broker's default size limit."""
     if len(rows) <= MAX_ROWS and len(message := rows.serialize()) <= MAX_BYTES:
-        now_us = time.time_ns() // 1000
-        yield msgspec.msgpack.encode(
-            _Packed(EVENTS_FORMAT, list(sources), memoryview(message), since_ms, now_us)
-        )
+        # An erasure may come from any machine, whose clock must not move `seq`.
+        packed_us = time.time_ns() // 1000 if sources else 0
+        packed = _Packed(EVENTS_FORMAT, list(sources), memoryview(message), since_ms, clock_ms, packed_us)
+        yield msgspec.msgpack.encode(packed)
     else:
-        yield from pack(rows.slice(0, len(rows) // 2), sources, since_ms)
-        yield from pack(rows.slice(len(rows) // 2), sources, since_ms)
+        yield from pack(rows.slice(0, len(rows) // 2), sources, since_ms, clock_ms)
+        yield from pack(rows.slice(len(rows) // 2), sources, since_ms, clock_ms)
 
 
 def packed_by_visitor(
@@ -87,6 +100,7 @@ def packed_by_visitor(
     sources: Sequence[Source],
     partitions: int,
     since_ms: int = 0,
+    clock_ms: int = 0,
 ) -> dict[int, list[bytes]]:
     """Split the batch by its visitors' partitions, and return the record values for each partition.
 
@@ -101,12 +115,12 @@ def packed_by_visitor(
     groups = rows_by_partition(partition_of_row)
     rows, packed = rows.take(np.concatenate([own for _, own in groups])) if groups else rows, {}
     for partition, own in groups:
-        packed[partition], rows = list(pack(rows.slice(0, len(own)), sources, since_ms)), rows.slice(len(own))
+        packed[partition] = list(pack(rows.slice(0, len(own)), sources, since_ms, clock_ms))
+        rows = rows.slice(len(own))
     return packed
 
 
-def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source], int, int]:
-    """Decode a record's value into its rows, its sources, `since_ms` and `packed_us`."""
+def unpack(value: bytes | None) -> Unpacked:
     try:
         if (found := _decode_format(value or b"").format) > EVENTS_FORMAT:
             raise NextclickError(
@@ -114,7 +128,7 @@ def unpack(value: bytes | None) -> tuple[pa.RecordBatch, list[Source], int, int]
             )
         packed = _decode(value or b"")
         rows = pa.ipc.read_record_batch(packed.rows, PACKED_SCHEMA)
-        return rows, packed.sources, packed.since_ms, packed.packed_us
+        return Unpacked(rows, packed.sources, packed.since_ms, packed.clock_ms, packed.packed_us)
     except (msgspec.DecodeError, pa.ArrowException, OSError, EOFError) as error:
         raise ForeignRecordError(str(error)) from error
 

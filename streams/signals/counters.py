@@ -66,7 +66,7 @@ ITEM = np.dtype(
 
 STATE = np.dtype(
     [
-        *((name, np.int64) for name in ("clock_ms", "used", "hand", "text_end", "touches")),
+        *((name, np.int64) for name in ("clock_ms", "used", "hand", "text_end", "updates")),
         ("witness_users", np.int64, _WITNESSES),
         ("witness_ms", np.int64, _WITNESSES),
         ("landmark_ms", np.int64, len(HALF_LIVES_MS)),  # when each gain was 1
@@ -327,7 +327,7 @@ def learn(signals: Signals, partition: int, update: Record, text: Bytes) -> int:
     signals.marks[partition] = update.seq
     _advance_clock(signals, update)
     state = signals.state[0]
-    state.touches += 1
+    state.updates += 1
     slow_gain = gain_at(state, SLOW, update.time_ms)
     fast, slow = update.weight * gain_at(state, FAST, update.time_ms), update.weight * slow_gain
     limit = 1.001 * slow if is_stale(state, update.time_ms) else np.inf  # an equal may go, despite rounding
@@ -337,7 +337,7 @@ def learn(signals: Signals, partition: int, update: Record, text: Bytes) -> int:
     slot = _admit(signals, update.item, update, limit)
     if slot == NO_SLOT:
         return NO_SLOT
-    signals.latest[state.touches % len(signals.latest)] = slot
+    signals.latest[state.updates % len(signals.latest)] = slot
     item = signals.items[slot]
     item.regulars += slow_gain if update.first and update.regular else 0
     item.confirmed |= update.user != item.first_user

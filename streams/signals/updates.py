@@ -11,7 +11,7 @@ from streams.visitors.views import MAX_KEPT, Views
 
 REACH = 8  # the earlier items of the session that an item is paired with
 REGULAR_ITEMS = 3  # a visitor with events on this many other items is a regular
-CRAWLER_MS = 86_400_000  # a visitor who fills the kept events faster than this is not counted
+CRAWLER_MS = 86_400_000  # a visitor who fills the stored events faster than this is not counted
 
 SIGNAL_UPDATE = np.dtype(
     [

@@ -24,9 +24,9 @@ async def send_events(
 
 
 def _split(message: Message) -> list[Message]:
-    rows, sources, since_ms, _ = unpack(message[1])
+    rows, sources, since_ms, clock_ms, _ = unpack(message[1])
     halves = (rows.slice(0, len(rows) // 2), rows.slice(len(rows) // 2)) if len(rows) > 1 else ()
-    return [(None, value, []) for half in halves for value in pack(half, sources, since_ms)]
+    return [(None, value, []) for half in halves for value in pack(half, sources, since_ms, clock_ms)]
 
 
 async def source_topics(settings: KafkaSettings, cluster: Cluster, events: str) -> set[str]:
@@ -35,7 +35,7 @@ async def source_topics(settings: KafkaSettings, cluster: Cluster, events: str) 
     async with aclosing(sample(settings, cluster, events)) as records:
         async for record in records:
             try:
-                found |= {source.topic for source in unpack(record.value)[1]}
+                found |= {source.topic for source in unpack(record.value).sources}
             except ForeignRecordError:
                 continue
     return found

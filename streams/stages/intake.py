@@ -21,6 +21,7 @@ from streams.state.store import StateStore
 from streams.transport.consumer.work import Claim, Work
 from streams.transport.kafka.cluster import Topic
 from streams.transport.kafka.producer import Producer
+from streams.visitors.clock import StreamClock
 
 
 @dataclass(eq=False)
@@ -52,6 +53,7 @@ class Intake:
         producer: Producer,
         events: Topic,
         erasures: Erasures,
+        clock: StreamClock,
     ) -> None:
         self.topics: Sequence[str] = settings.clicks_topic
         self.work_bytes = 4 * settings.fetch_bytes  # it is split again, among the events partitions
@@ -59,6 +61,7 @@ class Intake:
         self._decoder = decoder
         self._store = store
         self._erasures = erasures
+        self._clock = clock
         self._producer = producer
         self._partitions = events.partitions
 
@@ -87,7 +90,13 @@ class Intake:
             batch, times_ms, lambda number: (sources[source_of_record[number]], records[number].offset)
         )
         events = packed_by_visitor(
-            batch, offsets, source_of_record, sources, self._partitions, max(min(times_ms), 0)
+            batch,
+            offsets,
+            source_of_record,
+            sources,
+            self._partitions,
+            max(min(times_ms), 0),
+            self._clock.settled_ms,
         )
         return IntakeOutput(events, dead_letters_for(batch, lambda number: DeadLetter.of(records[number])))
 

@@ -40,7 +40,7 @@ class SessionCloser:
         before, self._ticked_at = self._ticked_at, time.monotonic()
         if caught_up := self._read_loop.progress.caught_up:
             self._stage.clock.advance(round(min(self._ticked_at - before, _MAX_STEP_S) * 1000))
-            self._stage.clock.note_reading(time.time_ns() // 1_000_000)
+            self._stage.clock.settle(time.time_ns() // 1_000_000)
         claims = [
             claim
             for claim in self._stage.partitions.values()

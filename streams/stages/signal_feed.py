@@ -48,7 +48,7 @@ class SignalFeed:
 
     @property
     def update_count(self) -> int:
-        return int(self.signals.state[0]["touches"])
+        return int(self.signals.state[0]["updates"])
 
     @asynccontextmanager
     async def restored(self, cluster: Cluster) -> AsyncIterator[None]:

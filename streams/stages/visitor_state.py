@@ -152,10 +152,11 @@ class VisitorStateStage:
         ids, bounds = arrivals.visitors.ids.to_pylist(), pairwise(arrivals.visitor_bounds)
         visitors = [ids[first:end] for first, end in bounds]
         states = self._store.load([(claim.lease, own) for claim, own in zip(claims, visitors, strict=True)])
-        clock_ms = self.clock.reading_before(arrivals.packed_ms)
         # An erasure that was inherited from another name has no row on this events topic.
         cutoffs_ms = self._erasures.cutoffs_of(arrivals.visitors.ids) if len(self._erasures) else None
-        applied = self._behaviour.apply(arrivals.batch, arrivals.visitors, states, clock_ms, cutoffs_ms)
+        applied = self._behaviour.apply(
+            arrivals.batch, arrivals.visitors, states, arrivals.clock_ms, cutoffs_ms
+        )
 
         users, views, closed = arrivals.batch["user_id"], applied.views, applied.summaries
         summaries = self._documents.render(
@@ -173,11 +174,11 @@ class VisitorStateStage:
 
     async def commit(self, change: AppliedWork, statistics: Counter[str]) -> None:
         """Write the states, offsets and statistics to Redis. Call it once the output is delivered."""
-        self.clock.observe(change.applied.views)
         statistics.update(lists=len(change.views.rows), summaries=len(change.summaries))
         now_ms = time.time_ns() // 1_000_000
+        self.clock.observe(change.applied.views, now_ms)
         if self._caught_up():
-            self.clock.note_reading(now_ms)
+            self.clock.settle(now_ms)
         for since_ms, events in change.arrivals.waits if len(change.views.rows) else ():
             waited_ms = max(0, now_ms - since_ms)  # a producer's clock may be ahead
             if waited_ms > _MAX_WAIT_MS:

@@ -13,6 +13,8 @@ from streams.jit.kernels import Bytes, Floats, Ints, Longs, Record, Records, ker
 from streams.jit.strings import NO_KEY, Texts, key_of, keys_of, texts_of, unpack
 from streams.settings import BehaviourSettings, milliseconds
 from streams.visitors import sessions
+from streams.visitors.clock import MAX_LAG_MS
+from streams.visitors.session_gap import ends_session
 from streams.visitors.sessions import SUMMARY, Summaries
 from streams.visitors.state_codec import (
     MAX_EVENT_OVERHEAD,
@@ -115,7 +117,7 @@ def _insert(histories: Histories, visitor: Record, row: int, rules: SessionRules
         if early_ms > rules.expiry_ms or (early_ms > 0 and visitor.size == MAX_KEPT):
             return  # it would be forgotten by now, had it come in order
         idle_ms = time_ms - event_at(histories, visitor, visitor.size - 1).time_ms
-        if idle_ms > min(rules.gap_ms, rules.expiry_ms):
+        if ends_session(idle_ms, min(rules.gap_ms, rules.expiry_ms)):
             sessions.close_sessions(histories, visitor, sessions.END_OF_TIME, rules.gap_ms, row, out)
         if idle_ms > rules.expiry_ms:
             visitor.size, visitor.cut_start_ms = 0, NOT_CUT
@@ -141,7 +143,7 @@ def _fill_view(
     for place in range(visitor.size):
         kept[view.start + place] = histories.order[visitor.at + place]
     view.time_ms = event_at(histories, visitor, visitor.size - 1).time_ms
-    if now_ms - view.time_ms <= rules.gap_ms:
+    if not ends_session(now_ms - view.time_ms, rules.gap_ms):
         first = sessions.session_first(histories, visitor, rules.gap_ms)
         view.session_start_ms = sessions.start_ms(histories, visitor, first)
         view.session_events = visitor.size - first
@@ -187,7 +189,12 @@ def _fill_request_views(histories: Histories, rules: SessionRules, views: Views,
 
 @kernel
 def _apply(
-    histories: Histories, rows: _Rows, rules: SessionRules, clock_ms: int, views: Views, summaries: Summaries
+    histories: Histories,
+    rows: _Rows,
+    rules: SessionRules,
+    clocks_ms: Longs,
+    views: Views,
+    summaries: Summaries,
 ) -> int:
     """Apply the rows in order, and return how many were accepted."""
     accepted = start = 0
@@ -199,8 +206,10 @@ def _apply(
             visitor.size, visitor.cut_start_ms = 0, NOT_CUT
         elif not _is_duplicate(histories, visitor, rows.event_id[row]):
             _insert(histories, visitor, row, rules, summaries)
-            if histories.order[visitor.at + visitor.size - 1] == row:
-                visitor.lag_ms = max(clock_ms - rows.time_ms[row], 0) // 1000 * 1000
+            lag_ms = clocks_ms[row] - rows.time_ms[row]
+            is_newest = histories.order[visitor.at + visitor.size - 1] == row
+            if is_newest and clocks_ms[row] and abs(lag_ms) <= MAX_LAG_MS:
+                visitor.lag_ms = max(lag_ms, 0) // 1000 * 1000
             view = views.rows[accepted]
             view.row, view.event, view.start = row, row, start
             _fill_view(histories, visitor, rules, 0, view, views.kept)
@@ -237,20 +246,21 @@ class Behaviour:
         batch: EventBatch,
         visitors: Visitors,
         states: Sequence[bytes],
-        clock_ms: int = 0,
+        clocks_ms: Longs | None = None,
         cutoffs_ms: Longs | None = None,
     ) -> Applied:
         """Apply a batch of clicks and ticks to `states`, one for each visitor and empty for a new one.
 
-        `clock_ms` is the stream's time before the batch arrived. A visitor whose newest click lies behind it
+        `clocks_ms` has the stream's time when each row arrived. A visitor whose newest click lies behind it
         has a slow clock, and their session stays open that much longer. `cutoffs_ms` has each visitor's
-        erasure cutoff, in case their state still holds erased events.
+        time of erasure, for a state that outlived it.
         """
         rows, histories, capacity = _open_histories(batch, visitors, states)
         views, summaries = _allocate_output(rows, histories, capacity)
         if cutoffs_ms is not None:
             _drop_erased(histories, cutoffs_ms)
-        accepted = _apply(histories, rows, self.rules, clock_ms, views, summaries)
+        clocks_ms = np.zeros(len(batch), np.int64) if clocks_ms is None else clocks_ms
+        accepted = _apply(histories, rows, self.rules, clocks_ms, views, summaries)
 
         size = _text_bytes(histories.events) + MAX_EVENT_OVERHEAD * len(histories.events)
         changed = Texts(

@@ -1,14 +1,13 @@
 """The stream clock: the current time according to the events. No single visitor can move it."""
 
 from bisect import bisect_left
-from collections import deque
 
 import numpy as np
 
 from streams.visitors.views import Views
 
+MAX_LAG_MS = 2 * 86_400_000  # a time further behind is from an old log, and not from a slow clock
 _VISITORS = 101
-_READINGS = 2048
 
 
 class StreamClock:
@@ -24,9 +23,9 @@ class StreamClock:
         self._origins_ms: dict[int, int] = {}  # by visitor, least recently seen first
         self._origin_ms = self._median_ms = 0
         self._confirmed = False  # by a second visitor, or a stored reading
-        self._readings: deque[tuple[int, int]] = deque(maxlen=_READINGS)  # wall time, stream time
+        self._settled_origin_ms: int | None = None
 
-    def observe(self, views: Views) -> None:
+    def observe(self, views: Views, wall_ms: int) -> None:
         """Update the clock from a sample of a batch's accepted events."""
         if not len(views.rows):
             return
@@ -46,6 +45,8 @@ class StreamClock:
         # The top tenth of the visitors, and at least one, may have wrong clocks.
         decile_ms = ordered[max(count - 1 - max(count // 10, 1), 0)]
         ceiling_ms = decile_ms + 2 * (decile_ms - self._median_ms)
+        if 0 <= wall_ms - self._elapsed_ms - decile_ms <= MAX_LAG_MS:  # live traffic, however thin
+            ceiling_ms = max(ceiling_ms, wall_ms - self._elapsed_ms)
         newest_ms = ordered[bisect_left(ordered, ceiling_ms + 1) - 1]
         newest_ms = int(origins_ms.max(initial=newest_ms, where=origins_ms <= ceiling_ms))
         # Once confirmed, it goes back only if a full sample says so, as when an old log is replayed.
@@ -58,20 +59,20 @@ class StreamClock:
         if time_ms and not self._origins_ms:
             self._origins_ms[0] = self._origin_ms = self._median_ms = time_ms - self._elapsed_ms
             self._confirmed = True
-            self.note_reading(0)
+            self._settled_origin_ms = self._origin_ms
 
     def advance(self, elapsed_ms: int) -> None:
         self._elapsed_ms += elapsed_ms
 
-    def note_reading(self, wall_ms: int) -> None:
-        """Record the stream time against a wall time. Call it only while caught up."""
-        self._readings.append((wall_ms, self.now_ms))
+    def settle(self, wall_ms: int) -> None:
+        """Update `settled_ms`. Call it only while caught up. An old log does not displace the present."""
+        if self._origins_ms and not (wall_ms - self.settled_ms <= MAX_LAG_MS < wall_ms - self.now_ms):
+            self._settled_origin_ms = self._origin_ms
 
-    def reading_before(self, wall_ms: int) -> int:
-        """Return the last stream time recorded before `wall_ms`, or 0. Other threads may call it."""
-        readings = self._readings
-        at = bisect_left(readings, (wall_ms,))
-        return readings[at - 1][1] if at else 0
+    @property
+    def settled_ms(self) -> int:
+        """The stream's time when it was last caught up, or 0. A backlog's clicks are never behind it."""
+        return 0 if self._settled_origin_ms is None else self._settled_origin_ms + self._elapsed_ms
 
     @property
     def now_ms(self) -> int:

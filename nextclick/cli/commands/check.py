@@ -26,20 +26,20 @@ _SHOWN_TYPES = 12
 
 async def _read_topic(settings: Settings, topic: str) -> Log:
     """Read the newest records of each partition, with no group and no commit."""
-    reading = Tally(topic, settings)
+    tally = Tally(topic, settings)
     async with Cluster.connect(settings) as cluster, scanning(settings, cluster, topic) as scanner:
         share = _SAMPLED_RECORDS // len(scanner.spans)
         if any(len(span) > share for span in scanner.spans.values()):
-            reading.remarks.append(f"only the newest {share:,} records of each partition were read")
+            tally.remarks.append(f"only the newest {share:,} records of each partition were read")
         for partition, span in scanner.spans.items():
             async for records in scanner.read(partition, span.stop - share):
                 faults: Faults = {}
                 objects = parse([record.value for record in records], faults)
                 offsets = [record.offset for record in records]
                 unit = f"partition {partition.partition} offset"
-                chunk = object_chunk(objects, faults, reading.mapping, offsets, unit)
-                reading.add(chunk, [record.timestamp for record in records])
-    return Log.of([reading])
+                chunk = object_chunk(objects, faults, tally.mapping, offsets, unit)
+                tally.add(chunk, [record.timestamp for record in records])
+    return Log.of([tally])
 
 
 def _session_lengths(events: pa.Table, gap_ms: int) -> np.ndarray:
@@ -47,18 +47,18 @@ def _session_lengths(events: pa.Table, gap_ms: int) -> np.ndarray:
 
 
 def _describe(log: Log, gap_ms: int) -> Iterator[str]:
-    for reading in log.readings:
+    for tally in log.tallies:
         places = (
             f"{field} <- {' or '.join(map(ascii, sorted(own)))}"
-            for field, own in sorted(reading.fields.items())
+            for field, own in sorted(tally.fields.items())
         )
-        yield f"{reading.name}: {', '.join(places) or 'no field found'}"
+        yield f"{tally.name}: {', '.join(places) or 'no field found'}"
     yield from log.report()
     events = log.events
     visitors, items = (
         len(set(pc.unique(events[name]).to_pylist()) - {""}) for name in ("user_id", "item_id")
     )
-    rejected = sum(reading.rejected.total() for reading in log.readings)
+    rejected = sum(tally.rejected.total() for tally in log.tallies)
     yield f"clicks    {len(events):,}, by {visitors:,} visitors on {items:,} items; {rejected:,} rejected"
     if not len(events):
         return

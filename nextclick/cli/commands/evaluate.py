@@ -9,7 +9,7 @@ import msgspec
 from inference.catalog.index import Catalog, changes_of
 from nextclick.click_logs import read_events
 from nextclick.settings import Settings
-from offline_training.evaluation.backtest import FEWEST_LISTS, BacktestOptions, backtest
+from offline_training.evaluation.backtest import MIN_LISTS, BacktestOptions, backtest
 from offline_training.evaluation.report import render_report
 from offline_training.evaluation.terminal import print_tables
 from offline_training.readers.catalog_files import read_catalog
@@ -42,8 +42,8 @@ def run_evaluate(
     lists: int,
     catalog: Path | None,
 ) -> None:
-    if lists < FEWEST_LISTS:
-        raise NextclickError(f"--lists {lists} is too few to score; give at least {FEWEST_LISTS}")
+    if lists < MIN_LISTS:
+        raise NextclickError(f"--lists {lists} is too few to score; give at least {MIN_LISTS}")
     if report:
         _check_report(report)
     cutoff = settings.top_k if "top_k" in settings.model_fields_set else USUAL_CUTOFF

@@ -88,3 +88,11 @@ def test_seq_is_the_same_when_read_again_and_grows_when_offsets_or_clocks_go_bac
     assert first[-1] < min(seqs(0, records(range(3)), [0])) < 2**53  # another topic, with nothing stored
     monkeypatch.setattr("time.time_ns", lambda: 10**15)
     assert seqs(5, records(range(3)), stored) == [first[-1] + 1, first[-1] + 2, first[-1] + 3]
+
+
+def test_an_erasure_from_a_machine_with_a_fast_clock_does_not_move_seq(monkeypatch):
+    monkeypatch.setattr("time.time_ns", lambda: 4 * 10**18)
+    gather(
+        [(enumerate(pack(control_rows(Kind.ERASURE, [b"u"], [5]), [])), {})], Erasures(), next_seqs := [70]
+    )
+    assert next_seqs == [71]

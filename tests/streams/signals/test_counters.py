@@ -78,7 +78,7 @@ def test_a_visitor_counts_once_for_an_item_and_a_cart_tops_it_up():
 def test_a_crawler_that_laps_its_kept_events_counts_no_more():
     pages = [f"page-{n % 1500}" for n in range(9000)]
     signals = learned(*records_of(log_of(["crawler"] * 9000, pages)))
-    assert (signals.state[0]["touches"], trend(signals, "page-7")[SLOW]) == (1000, 1)
+    assert (signals.state[0]["updates"], trend(signals, "page-7")[SLOW]) == (1000, 1)
 
 
 def test_one_wrong_clock_ages_nothing():
@@ -97,7 +97,7 @@ def test_another_installations_records_and_junk_teach_nothing():
     signals = new_signals()
     for value in (*records_of(log_of("a", "x")), b"junk", None):
         learn_record(signals, value, "another layout")
-    assert signals.state[0]["touches"] == 0
+    assert signals.state[0]["updates"] == 0
 
 
 def test_one_off_items_push_out_each_other_and_not_a_popular_one():

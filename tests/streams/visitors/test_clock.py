@@ -1,8 +1,13 @@
 import random
 
+import numpy as np
 import pytest
 
+from streams.erasure.ledger import Erasures
 from streams.events import make_batch
+from streams.positions import Source
+from streams.repartition.batch import gather
+from streams.repartition.codec import packed_by_visitor
 from streams.settings import BehaviourSettings
 from streams.visitors.behaviour import Behaviour
 from streams.visitors.clock import StreamClock
@@ -11,10 +16,10 @@ from streams.visitors.in_memory import MemoryVisitors
 HOUR_MS, NOW_MS = 3_600_000, 1_800_000_000_000
 
 
-def hear(clock, *clicks):
+def hear(clock, *clicks, wall_ms=0):
     users, times_ms = zip(*clicks, strict=True)
     batch = make_batch(len(clicks), user_id=users, timestamp=times_ms)
-    clock.observe(MemoryVisitors(Behaviour(BehaviourSettings())).apply(batch).views)
+    clock.observe(MemoryVisitors(Behaviour(BehaviourSettings())).apply(batch).views, wall_ms)
 
 
 def test_one_visitors_wrong_clock_moves_nothing_however_often_they_click():
@@ -81,9 +86,33 @@ def test_an_old_log_that_follows_todays_clicks_runs_by_its_own_times():
     assert clock.now_ms == 5000
 
 
-def test_a_click_is_compared_with_the_reading_from_before_it_arrived():
-    clock = StreamClock()
-    for wall_ms in (10, 20):
-        hear(clock, ("a", NOW_MS + wall_ms), ("b", NOW_MS + wall_ms))
-        clock.note_reading(wall_ms)
-    assert [clock.reading_before(wall_ms) for wall_ms in (5, 15, 25)] == [0, NOW_MS + 10, NOW_MS + 20]
+def test_a_backlog_that_thins_out_overnight_ends_at_its_last_click():
+    evening = [(f"e{i}", NOW_MS - 9 * HOUR_MS + i * 30_000) for i in range(110)]
+    night = [(f"n{hours}", NOW_MS - hours * HOUR_MS) for hours in range(7, -1, -1)]
+    hear(clock := StreamClock(), *evening, *night, wall_ms=NOW_MS + 500)
+    assert clock.now_ms == NOW_MS
+
+
+def test_the_settled_time_moves_only_when_caught_up_and_not_back_for_a_backfill():
+    hear(clock := StreamClock(), ("a", NOW_MS), ("b", NOW_MS), wall_ms=NOW_MS)
+    assert clock.settled_ms == 0
+    clock.settle(NOW_MS)
+    hear(clock, *((f"old{i}", 5000) for i in range(100)), wall_ms=NOW_MS)
+    clock.advance(700)
+    clock.settle(NOW_MS + 700)
+    assert (clock.now_ms, clock.settled_ms) == (5700, NOW_MS + 700)
+
+
+@pytest.mark.parametrize(
+    ("behind_ms", "due_after_ms"), [(0, 0), (3 * HOUR_MS, 0), (99 * HOUR_MS, -99 * HOUR_MS)]
+)
+def test_a_slow_clocks_session_is_due_a_gap_after_its_click_arrived_but_an_old_logs_at_once(
+    behind_ms, due_after_ms
+):
+    click = make_batch(1, user_id=["u"], item_id=["a"], timestamp=[NOW_MS - behind_ms])
+    records = packed_by_visitor(
+        click, np.zeros(1, int), np.zeros(1, np.int32), [Source("t", "id", 0)], 1, 0, NOW_MS
+    )
+    read = gather([(enumerate(records[0]), {})], Erasures())  # the record alone decides, as in a rebuild
+    applied = Behaviour(BehaviourSettings()).apply(read.batch, read.visitors, [b""], read.clock_ms)
+    assert applied.due_ms.tolist() == [NOW_MS + due_after_ms + HOUR_MS // 2 + 1]
