@@ -22,23 +22,25 @@ class RankingSettings(SettingsGroup):
     top_k: int = Field(default=10, ge=1, le=MAX_TOP_K)
     """Items in a list."""
     ranking: Literal["fitted", "hmm_mf"] = "fitted"
-    """fitted weighs trained models and live signals by a network; hmm_mf blends the trained alone."""
+    """fitted scores the trained models and live signals with an MLP; hmm_mf is a fixed blend of the trained
+    models alone."""
     exclude_seen: bool = False
     """Leave out every item among the visitor's stored events."""
     exclude_purchased: bool = False
-    """Leave out the items that the visitor has bought, among their stored events."""
+    """Leave out the items that the visitor has bought, going by their stored events."""
     purchase_events: Annotated[tuple[str, ...], FROM_COMMAS] = PURCHASES
     """The event types that are purchases, in lower case."""
     only_listed: bool = False
-    """Show only items that the catalogue lists. Otherwise one with no record is available."""
+    """Show only items that the catalogue lists. Otherwise an unlisted item counts as available."""
     category_cap: int = Field(default=0, ge=0, le=MAX_TOP_K)
     """The most items of a list that share their first category; 0 for no cap."""
     popularity_damping: float = Field(default=0, ge=0, le=1)
-    """From 0 to 1: how far to mark popular items down."""
+    """From 0 to 1: how much to lower the scores of popular items."""
     diversity: float = Field(default=0, ge=0, le=1)
-    """From 0 to 1: how far to mark down items that are like those above them."""
+    """From 0 to 1: how much to lower the scores of items similar to those ranked above them."""
     hmm_inference: Literal["belief", "decoded"] = "belief"
-    """Predict from the belief over all interests, or from the one that Viterbi decodes."""
+    """Whether the HMM predicts from its probabilities of all interests, or from the one interest that Viterbi
+    decodes."""
     hmm_min_events: int = Field(default=0, ge=0, le=1000)
     """The HMM predicts from its initial distribution until a visitor has this many events."""
 

@@ -45,8 +45,8 @@ class ArchiveSettings(SettingsGroup):
     archive_every: Duration = timedelta(minutes=1)
     """How often new events are written to the archive."""
     archive_retention: Duration = timedelta(days=90)
-    """A day is deleted from the archive once it has been over for this long."""
+    """A day's files are deleted from the archive this long after the day ends."""
     training_span: Duration = timedelta(days=30)
-    """Training from the archive reads the days this far back from its newest."""
+    """Training from the archive reads this far back from the archive's newest day."""
     training_events: int = Field(default=20_000_000, ge=1)
     """Training from the archive takes at most this many events, the newest."""

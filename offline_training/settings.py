@@ -25,11 +25,12 @@ class TrainingSettings(SettingsGroup):
     max_items: int = Field(default=1_000_000, ge=1)
     """The model knows at most this many items, the most frequent."""
     hmm_states: int | None = Field(default=None, ge=1, le=1024)
-    """Interests that the HMM tells apart, at most one an item; chosen by held-out likelihood if not set."""
+    """The number of HMM states (interests), at most the number of items. If unset, it is chosen by held-out
+    likelihood."""
     hmm_rounds: int = Field(default=15, ge=1)
-    """Most rounds of Baum-Welch; it stops sooner once the likelihood levels off."""
+    """The maximum number of Baum-Welch rounds; it stops sooner once the likelihood levels off."""
     hmm_sequence_events: int = Field(default=100, ge=2)
-    """The HMM trains on the last so many events of each session."""
+    """The HMM trains on this many events from the end of each session."""
     intent_factors: int = Field(default=64, ge=1, le=1024)
     """Factors of the model that predicts the next item from the window."""
     taste_factors: int = Field(default=32, ge=1, le=1024)
@@ -41,11 +42,11 @@ class TrainingSettings(SettingsGroup):
     taste_solver: Literal["als", "sgd"] = "als"
     """How taste is learnt from implicit feedback. Ratings always train by SGD."""
     als_confidence: float = Field(default=40, ge=1, le=1000)
-    """In ALS, an item that a visitor viewed weighs so many times one that they never touched."""
+    """In ALS, the weight of an item that a visitor viewed, relative to one that they never clicked."""
     als_l2: float = Field(default=60, ge=0.01, le=1e6)
-    """In ALS, the penalty on the factors' squares."""
+    """In ALS, the L2 penalty on the factors."""
     negative_ratio: float = Field(default=4, gt=0, le=100)
-    """Items drawn as negatives for each item of a visitor's, in SGD on implicit feedback."""
+    """Negative samples for each item that a visitor clicked, in SGD on implicit feedback."""
     negative_sampling: Literal["uniform", "popularity"] = "uniform"
     """How those negatives are drawn."""
     event_weights: EventWeights = USUAL_WEIGHTS

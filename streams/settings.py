@@ -74,7 +74,8 @@ _LOGIN = ("kafka_sasl", "kafka_username", "kafka_password")
 
 class PrefixSettings(SettingsGroup):
     prefix: str = Field(default="", pattern=r"^[A-Za-z0-9._-]{0,100}$")
-    """Goes before `name` and each topic's name, unless that is set: `shop-a.` keeps an installation apart."""
+    """Added to the default `name` and default topic names, as in `shop-a.`, so that installations can share
+    servers."""
 
     @model_validator(mode="before")
     @classmethod
@@ -95,25 +96,28 @@ class KafkaSettings(PrefixSettings):
     kafka: Annotated[tuple[str, ...], FROM_COMMAS, Field(min_length=1)] = ("localhost:9092",)
     """Kafka's bootstrap servers, as host:port."""
     kafka_tls: bool = False
-    """Reach Kafka by TLS, verifying certificate and host name. On by default with SASL or a TLS file."""
+    """Connect to Kafka over TLS, verifying certificate and host name. On by default with SASL or a TLS
+    file."""
     kafka_ca_file: str | None = None
-    """PEM file of the authorities that sign the brokers' certificates; the system's if unset."""
+    """PEM file of the CAs that sign the brokers' certificates; the system's if unset."""
     kafka_cert_file: str | None = None
     """PEM file of the client's certificate, for brokers that ask for one."""
     kafka_key_file: str | None = None
     """PEM file of that certificate's unencrypted key, unless the certificate's file holds it."""
     kafka_sasl: Mechanism | None = None
-    """How to log in to Kafka: plain, scram-sha-256 or scram-sha-512."""
+    """The SASL mechanism: plain, scram-sha-256 or scram-sha-512."""
     kafka_username: str | None = None
     """The user to log in to Kafka as."""
     kafka_password: SecretStr | None = None
-    """That user's password. Prefer the variable: others on the machine can see a flag."""
+    """That user's password. Prefer the variable: others on the machine can see command-line flags."""
     clicks_topic: Annotated[tuple[TopicName, ...], FROM_COMMAS, Field(min_length=1)] = ("clicks",)
     """The topics that clicks arrive on."""
     partitions: int = Field(default=8, ge=1, le=4096)
-    """Partitions of each topic that nextclick creates. The events topic's bound the number of workers."""
+    """Partitions of each topic that nextclick creates, except signals, snapshots and erasures. The events
+    topic's count is the maximum number of workers."""
     replicas: int | None = Field(default=None, ge=1, le=32767)
-    """Replicas of each topic that nextclick creates. If unset, the brokers' default above 1, or up to 3."""
+    """Replicas of each topic that nextclick creates. If unset, the brokers' default if it is above 1, or else
+    one for each broker, up to 3."""
 
     @model_validator(mode="before")
     @classmethod
@@ -146,7 +150,7 @@ class ListenSettings(SettingsGroup):
     host: str = "127.0.0.1"
     """The address to answer HTTP on."""
     port: int | None = Field(default=None, ge=1, le=65535)
-    """The port to answer HTTP on. A worker that has none does not listen."""
+    """The port to answer HTTP on. Without one, a worker does not listen."""
 
 
 class TransportSettings(KafkaSettings, StateSettings):
@@ -159,9 +163,10 @@ class TransportSettings(KafkaSettings, StateSettings):
     catalog_topic: TopicName = "catalog"
     """The compacted topic of the catalogue."""
     fetch_bytes: int = Field(default=512 * 1024, ge=1, le=8 * 1024 * 1024)
-    """The most bytes to read from a partition at a time, which bounds a batch."""
+    """The most bytes to read from a partition at a time, which limits the size of a batch."""
     snapshot_every: Duration = timedelta(minutes=5)
-    """How often the live signals are saved. A starting worker learns what has come since."""
+    """How often the live signals are saved. A starting worker loads the snapshot, and replays the signal
+    updates since."""
 
     @property
     def events(self) -> str:

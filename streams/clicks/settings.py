@@ -26,7 +26,7 @@ class ClickSettings(SettingsGroup):
     ignore_events: Annotated[tuple[str, ...], FROM_COMMAS] = ()
     """Event types to count and leave out."""
     time_zone: str = "UTC"
-    """Zone of the times that name none, as in Europe/Berlin."""
+    """Time zone for timestamps that have none, as in Europe/Berlin."""
     date_order: DateOrder | None = None
     """How to read a date such as 01/02/2024: dmy, mdy or ymd."""
 
