@@ -25,6 +25,10 @@ class Reason(StrEnum):
     BAD_TIME = "bad_time"
     AMBIGUOUS_DATE = "ambiguous_date"
     BAD_VALUE = "bad_value"
+    NO_REGISTRY = "no_registry"
+    UNKNOWN_SCHEMA = "unknown_schema"
+    BAD_SCHEMA = "bad_schema"
+    SCHEMA_MISMATCH = "schema_mismatch"
 
 
 class Fault(NamedTuple):
