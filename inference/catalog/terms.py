@@ -1,5 +1,7 @@
 """The terms by which items are found. A first letter tells a category, a tag, a word and a group apart."""
 
+import re
+
 import numpy as np
 
 from streams.catalog_records import CatalogItem
@@ -10,11 +12,28 @@ from streams.visitors.views import Views
 
 EVERYTHING = "*"  # the term that all items have
 TITLE_WORDS, QUERY_WORDS = 24, 6  # the most that count
+TITLE_TERMS = 128  # a word of Chinese or Japanese has many
+
+# Han, hiragana and katakana, which are written without spaces.
+_UNSPACED = re.compile("([\u3005-\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]+)")
 
 
-def word_terms(text: str) -> list[str]:
+def _pieces(word: str, of_title: bool) -> list[str]:
+    """Split unspaced text into overlapping pairs. A title has single characters too, for a search of one."""
+    pieces = []
+    for number, run in enumerate([word] if word.isascii() else _UNSPACED.split(word)):
+        if number % 2:
+            pieces += [run[at : at + 2] for at in range(len(run) - 1)]
+            pieces += list(run) if of_title or len(run) == 1 else []
+        elif run:
+            pieces.append(run.removesuffix("s") if len(run) > 3 else run)
+    return pieces
+
+
+def word_terms(text: str, of_title: bool = False) -> list[str]:
     """Return a title's or a query's distinct terms. A final s is dropped, so that most plurals match."""
-    return list(dict.fromkeys("w" + (w.removesuffix("s") if len(w) > 3 else w) for w in words_of(text)))
+    words = list(dict.fromkeys(words_of(text)))[:TITLE_WORDS]
+    return list(dict.fromkeys("w" + piece for word in words for piece in _pieces(word, of_title)))
 
 
 def category_term(category: str) -> str:
@@ -29,7 +48,7 @@ def item_terms(item: CatalogItem) -> list[str]:
         EVERYTHING,
         *categories,
         *tags,
-        *word_terms(item.title)[:TITLE_WORDS],
+        *word_terms(item.title, of_title=True)[:TITLE_TERMS],
         "g" + "".join(categories[:1]),
     ]
 

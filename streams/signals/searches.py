@@ -13,6 +13,9 @@ from streams.visitors.views import Views
 SEARCH_REACH = 8  # a search counts for this many events after it
 
 _WORD = re.compile(r"\w+")
+# Only on Latin and Greek letters: in other scripts a mark makes another letter.
+_ACCENTS = re.compile("(?<=[a-z\u03b1-\u03c9])[\u0300-\u036f]+")
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"})
 _NO_KEYS = np.empty(0, np.int64)
 
 
@@ -21,8 +24,11 @@ def folded(text: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
-    """Return the words of a search or a title, without case or punctuation."""
-    return _WORD.findall(folded(text))
+    """Return the words of a search or a title, without case, accents or punctuation."""
+    if not (text := folded(text)).isascii():
+        letters = unicodedata.normalize("NFD", text).translate(_PLAIN_LETTERS)
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", letters))
+    return _WORD.findall(text)
 
 
 def query_of(views: Views, event: int) -> str:
