@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from inference.catalog.terms import EVERYTHING, item_terms
+from inference.catalog.variants import Variants
 from streams.catalog_records import CatalogItem
 from streams.jit.hash_table import ABSENT, Lookup, enter, find, lookup_of
 from streams.jit.kernels import Bytes, Ints, Longs, Record, Records, kernel, step
@@ -239,6 +240,7 @@ class Catalog:
 
     def __init__(self, only_listed: bool = False) -> None:
         self.index = _empty(only_listed)
+        self.variants = Variants()
         self.revision = 0
 
     def apply(self, changes: Changes) -> None:
