@@ -55,7 +55,30 @@ class SettingsGroup(BaseModel):
     )
 
 
-class BehaviourSettings(SettingsGroup):
+RoleName = Annotated[
+    Literal[
+        "view",
+        "like",
+        "cart",
+        "purchase",
+        "search",
+        "negative",
+        "dislike",
+        "impression",
+        "identify",
+        "ignored",
+    ],
+    BeforeValidator(lambda name: str(name).strip().lower()),
+]
+
+
+class RoleSettings(SettingsGroup):
+    event_roles: Annotated[dict[str, RoleName], FROM_PAIRS] = {}  # noqa: RUF012
+    """Roles of event types, as in seen=impression,paid=purchase. These extend and override the usual
+    names."""
+
+
+class BehaviourSettings(RoleSettings):
     session_gap: Duration = timedelta(minutes=30)
     """A longer pause than this starts a new session."""
     window: Duration = timedelta(minutes=15)
