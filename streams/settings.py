@@ -7,7 +7,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -31,6 +31,16 @@ def _pairs(value: Any) -> Any:
     if not all(sign for _, sign, _ in pairs):
         raise ValueError("write name=value, with commas between several")
     return {name.strip(): text.strip() for name, _, text in pairs}
+
+
+def _registry_url(url: str) -> str:
+    if "@" in url:
+        raise ValueError("give the login in schema_registry_username and schema_registry_password")
+    if not re.fullmatch(
+        r"https?://([\w-]+(\.[\w-]+)*\.?|\[[\da-fA-F:]+])(:\d{1,5})?(/[\w.~%/:-]*)?", url, re.ASCII
+    ):
+        raise ValueError("write one URL, as in https://registry.example.com:8081")
+    return url
 
 
 # A flag or a variable spells a list as `a,b` and a table as `a=1,b=2`; nextclick.toml may too.
@@ -73,7 +83,7 @@ RoleName = Annotated[
 
 
 class RoleSettings(SettingsGroup):
-    event_roles: Annotated[dict[str, RoleName], FROM_PAIRS] = {}  # noqa: RUF012
+    event_roles: Annotated[dict[str, RoleName], FROM_PAIRS] = {}
     """Roles of event types, as in seen=impression,paid=purchase. These extend and override the usual
     names."""
 
@@ -133,6 +143,18 @@ class KafkaSettings(PrefixSettings):
     """The user to log in to Kafka as."""
     kafka_password: SecretStr | None = None
     """That user's password. Prefer the variable: others on the machine can see command-line flags."""
+    schema_registry: Annotated[str, AfterValidator(_registry_url)] | None = None
+    """URL of a Confluent-compatible schema registry, to read Avro, Protobuf and JSON Schema records."""
+    schema_registry_username: str | None = None
+    """The user, or API key, to log in to the registry as."""
+    schema_registry_password: SecretStr | None = None
+    """That user's password, or the key's secret. Prefer the variable to the flag."""
+    schema_registry_ca_file: str | None = None
+    """PEM file of the CAs that sign the registry's certificate; the system's if unset."""
+    schema_registry_cert_file: str | None = None
+    """PEM file of the client's certificate, for a registry that asks for one."""
+    schema_registry_key_file: str | None = None
+    """PEM file of that certificate's unencrypted key, unless the certificate's file holds it."""
     clicks_topic: Annotated[tuple[TopicName, ...], FROM_COMMAS, Field(min_length=1)] = ("clicks",)
     """The topics that clicks arrive on."""
     partitions: int = Field(default=8, ge=1, le=4096)
@@ -159,6 +181,17 @@ class KafkaSettings(PrefixSettings):
         for name in _TLS_FILES:
             if getattr(self, name) and not self.kafka_tls:
                 raise ValueError(f"{name} is for TLS, but kafka_tls is false; unset one of them")
+        return self
+
+    @model_validator(mode="after")
+    def _check_registry(self) -> Self:
+        if bool(self.schema_registry_username) != bool(self.schema_registry_password):
+            raise ValueError("set both schema_registry_username and schema_registry_password, or neither")
+        if self.schema_registry_key_file and not self.schema_registry_cert_file:
+            raise ValueError("schema_registry_key_file also needs schema_registry_cert_file")
+        has_files = self.schema_registry_ca_file or self.schema_registry_cert_file
+        if has_files and not (self.schema_registry or "").startswith("https:"):
+            raise ValueError("the registry's TLS files need a schema_registry that starts with https://")
         return self
 
 

@@ -88,7 +88,7 @@ async def open_components(
         with suppress(StorageError):  # each load checks the owner too
             models.ownership.claim(identity)
         producer = await stack.enter_async_context(aclosing(Producer(settings)))
-        warm_up(decoder := ClickDecoder(settings))
+        warm_up(decoder := ClickDecoder(settings, settings))
         feed = SignalFeed(settings, events, producer)
         shared = SharedState(feed.signals, Catalog(settings.only_listed))
         shared.catalog.apply(changes_of([]))

@@ -42,11 +42,13 @@ def _walk(path: Path) -> Iterator[Path]:
 
 def read_chunks(file: BufferedReader, mapping: FieldMapping) -> Chunks:
     match file_format := detect_format(file):
+        case Format.TABLE if file.peek(64).lstrip().startswith((b"<?xml", b"<!DOCTYPE", b"<html")):
+            raise NextclickError("XML or HTML, which is not supported as a log; save the data as CSV")
         case Format.TABLE:
             return read_table(file, mapping)
         case Format.PARQUET:
             return read_parquet(file, mapping)
-        case Format.JSON_DOCUMENT | Format.JSON_LINES:
+        case Format.JSON_DOCUMENT | Format.JSON_LINES | Format.AVRO:
             return _read_json(json_batches(file, file_format), mapping)
 
 

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from gzip import GzipFile
 from io import BufferedReader
+from itertools import takewhile
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,6 +22,7 @@ _BATCH_BYTES = 64 * MAX_RECORD_BYTES
 _MAX_EXPANSION = 200  # decoded size over stored size, for a column that is larger than a batch
 _VALUE_BYTES = 8
 _SAMPLED_ROWS = 1024
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def parquet_batches(file: BufferedReader, max_rows: int) -> Iterator[pa.RecordBatch]:
@@ -30,9 +34,23 @@ def parquet_batches(file: BufferedReader, max_rows: int) -> Iterator[pa.RecordBa
         columns = [column.path for column in parquet.schema]
         encoded = pq.ParquetFile(source, metadata=parquet.metadata, read_dictionary=columns)
         row_bytes = max((_row_bytes(encoded, group) for group in range(parquet.num_row_groups)), default=1)
+        stored = parquet.schema_arrow.names
+        partition = {
+            name: value for name, value in _hive_partition(Path(file.name)).items() if name not in stored
+        }
         for batch in parquet.iter_batches(min(max_rows, _BATCH_BYTES // row_bytes)):
             schema = pa.schema([field.with_type(_in_microseconds(field.type)) for field in batch.schema])
-            yield batch.cast(schema, safe=False)
+            batch = batch.cast(schema, safe=False)
+            for name, value in partition.items():
+                batch = batch.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(batch)))
+            yield batch
+
+
+def _hive_partition(path: Path) -> dict[str, str | None]:
+    """Return the columns that the folders right above a file stand for, as in day=5/type=cart/0.parquet."""
+    folders = takewhile(lambda name: "=" in name[1:], reversed(path.absolute().parent.parts))
+    pairs = (map(unquote, name.split("=", 1)) for name in reversed(list(folders)))
+    return {name: None if value == _HIVE_NULL else value for name, value in pairs}
 
 
 def _in_microseconds(kind: pa.DataType) -> pa.DataType:

@@ -4,5 +4,5 @@
 fields that `mapping` names, and `validation` checks them with `columns` and `times`. The file readers and
 `streams.catalog_records` use the same parts.
 
-Imports only `streams.events` and `streams.settings`.
+Imports only `streams.schemas`, `streams.events` and `streams.settings`.
 """

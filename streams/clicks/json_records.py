@@ -9,9 +9,11 @@ import msgspec
 import numpy as np
 
 from streams.clicks.rejects import Fault, Faults, Reason, shown
+from streams.schemas import errors
+from streams.schemas import values as limits
+from streams.schemas.decoder import SchemaDecoder
 
-MAX_RECORD_BYTES = 1 << 20
-MAX_DEPTH = 256
+MAX_RECORD_BYTES, MAX_DEPTH = limits.MAX_RECORD_BYTES, limits.MAX_DEPTH
 
 Object: TypeAlias = dict[str, Any]
 
@@ -20,7 +22,33 @@ _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _DEPTH_CHANGES = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 _EMPTY = Fault(Reason.EMPTY, "the record has no value")
-_TOO_DEEP = Fault(Reason.TOO_DEEP, f"the record is nested more than {MAX_DEPTH} levels deep")
+_TOO_DEEP = Fault(Reason.TOO_DEEP, limits.TOO_DEEP)
+_REASONS = {
+    errors.NoRegistryError: Reason.NO_REGISTRY,
+    errors.UnknownSchemaError: Reason.UNKNOWN_SCHEMA,
+    errors.BadSchemaError: Reason.BAD_SCHEMA,
+    errors.MismatchError: Reason.SCHEMA_MISMATCH,
+    errors.TooLargeError: Reason.TOO_LARGE,
+    errors.TooDeepError: Reason.TOO_DEEP,
+}
+# Matches each escape whole, so that the text after an escaped backslash is not taken for one.
+_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f][0-9a-f]{2})|.)", re.IGNORECASE | re.DOTALL)
+
+
+def parse_topic(values: Sequence[bytes | None], faults: Faults, schemas: SchemaDecoder) -> list[Object]:
+    """Do as `parse` does, for values that may also be in a schema registry's wire format.
+
+    Raise RegistryError if the registry cannot be asked now.
+    """
+    if all(values) and min(values, default=b"{") >= b"\1":  # type: ignore[type-var, operator]
+        return parse(values, faults)
+    converted = list(values)
+    for row, value in enumerate(values):
+        try:
+            converted[row] = schemas.as_json(value)
+        except errors.RecordError as error:
+            faults[row], converted[row] = Fault(_REASONS[type(error)], str(error)), b"{}"
+    return parse(converted, faults)
 
 
 def parse(values: Sequence[bytes | None], faults: Faults) -> list[Object]:
@@ -36,8 +64,9 @@ def parse(values: Sequence[bytes | None], faults: Faults) -> list[Object]:
         try:
             objects.extend(map(_decode, rest))  # type: ignore[arg-type]
         except (ValueError, ArithmeticError, RecursionError) as error:
-            faults[len(objects)] = _fault_of(error)
-            objects.append({})
+            if (mended := _with_cut_characters_replaced(values[len(objects)] or b"")) is None:
+                faults[len(objects)] = _fault_of(error)
+            objects.append(mended or {})
     if set(map(type, objects)) - {dict}:
         for row in [row for row, value in enumerate(objects) if type(value) is not dict]:
             if type(objects[row]) is list:
@@ -51,6 +80,19 @@ def parse(values: Sequence[bytes | None], faults: Faults) -> list[Object]:
 def not_an_object(value: object) -> Fault:
     what = "null" if value is None else shown(value)
     return Fault(Reason.NOT_AN_OBJECT, f"{what} stands where a JSON object should")
+
+
+def _with_cut_characters_replaced(value: bytes) -> Any:
+    """Parse a record whose only fault is a lone surrogate, as JavaScript leaves when it cuts an emoji.
+
+    Each becomes U+FFFD. Return None for any other record.
+    """
+    if b"\\ud" not in value.lower():
+        return None
+    try:
+        return _decode(_ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], value))
+    except (ValueError, ArithmeticError, RecursionError):
+        return None
 
 
 def _within_limits(values: Sequence[bytes | None], faults: Faults) -> list[bytes | None]:

@@ -1,5 +1,6 @@
 """The Faust agents that run intake and the visitor state stage."""
 
+import asyncio
 from collections.abc import AsyncIterable
 from typing import Any
 
@@ -19,8 +20,12 @@ def add_intake(app: BatchApp, intake: Intake, thread: OneThread) -> None:
         """Decode the clicks, dead-letter the invalid ones, and repartition the rest by visitor."""
         async for work in works:
             with work.attempt():
-                brief = work.is_within(_BRIEF_RECORDS, _BRIEF_BYTES)
-                output = intake.regroup(work) if brief else await thread.call(intake.regroup, work)
+                if intake.may_block(work):  # keep the event loop and the stream thread free meanwhile
+                    output = await asyncio.to_thread(intake.regroup, work)
+                elif work.is_within(_BRIEF_RECORDS, _BRIEF_BYTES):
+                    output = intake.regroup(work)
+                else:
+                    output = await thread.call(intake.regroup, work)
                 work.finish_with(intake.forward(output))
 
     app.agent(app.works(*intake.topics))(run_intake)

@@ -77,6 +77,10 @@ class Intake:
             )
         return SourceClaim(partition, committed.offset, committed.offset, metadata, -1)
 
+    def may_block(self, work: Work[SourceClaim]) -> bool:
+        """Return whether `regroup` may have to wait for the schema registry."""
+        return self._decoder.schemas.may_block(r.value for piece in work.slices for r in piece.records)
+
     def regroup(self, work: Work[SourceClaim]) -> IntakeOutput:
         """Decode the records, and pack their events by the partition of their visitor."""
         records = [record for piece in work.slices for record in piece.records]

@@ -13,7 +13,8 @@ from offline_training.data.sessions import cut_sessions
 from offline_training.readers import Log, read_log
 from offline_training.readers.chunks import object_chunk
 from offline_training.readers.tally import Tally
-from streams.clicks.json_records import parse
+from streams.clicks.decoder import ClickDecoder
+from streams.clicks.json_records import parse_topic
 from streams.clicks.rejects import Faults
 from streams.errors import NextclickError
 from streams.settings import milliseconds
@@ -26,7 +27,7 @@ _SHOWN_TYPES = 12
 
 async def _read_topic(settings: Settings, topic: str) -> Log:
     """Read the newest records of each partition, with no group and no commit."""
-    tally = Tally(topic, settings)
+    tally, schemas = Tally(topic, settings), ClickDecoder(settings, settings).schemas
     async with Cluster.connect(settings) as cluster, scanning(settings, cluster, topic) as scanner:
         share = _SAMPLED_RECORDS // len(scanner.spans)
         if any(len(span) > share for span in scanner.spans.values()):
@@ -34,7 +35,7 @@ async def _read_topic(settings: Settings, topic: str) -> Log:
         for partition, span in scanner.spans.items():
             async for records in scanner.read(partition, span.stop - share):
                 faults: Faults = {}
-                objects = parse([record.value for record in records], faults)
+                objects = parse_topic([record.value for record in records], faults, schemas)
                 offsets = [record.offset for record in records]
                 unit = f"partition {partition.partition} offset"
                 chunk = object_chunk(objects, faults, tally.mapping, offsets, unit)

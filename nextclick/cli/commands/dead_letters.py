@@ -52,7 +52,7 @@ async def _run(settings: Settings, resend: bool) -> None:
         Cluster.connect(settings) as cluster,
         scanning(settings, cluster, settings.dead_letters_topic, resend_group(settings)) as scanner,
     ):
-        queue = DeadLetterQueue(settings, cluster, scanner, ClickDecoder(settings))
+        queue = DeadLetterQueue(settings, cluster, scanner, ClickDecoder(settings, settings))
         if not resend:
             await _show(queue)
             return

@@ -24,6 +24,7 @@ Handler = Callable[[Sequence[ConsumerRecord]], Awaitable[None]]
 
 _MAX_RECORDS = 2000  # for one fetch, so that a large load does not delay lists for long
 _CHECK_TOPICS_EVERY_S = 1.0
+_RETRY_S = 2.0
 
 
 class Follower:
@@ -52,9 +53,18 @@ class Follower:
                 while any(
                     [await self._consumer.position(partition) < end for partition, end in ends.items()]
                 ):
-                    if await self._read():
+                    if await self._read_patiently():
                         deadline.reschedule(asyncio.get_running_loop().time() + 3 * REQUEST_TIMEOUT_S)
             yield
+
+    async def _read_patiently(self) -> bool:
+        """Do as `_read` does, but wait out a server that a handler needs, such as the schema registry."""
+        try:
+            return await self._read()
+        except ConnectionError as error:
+            log.warning("%s; trying again", error)
+            await asyncio.sleep(_RETRY_S)
+            return True
 
     async def _assign(self) -> None:
         """Add new partitions, and read a re-created topic from its start."""
@@ -74,14 +84,18 @@ class Follower:
     async def _read(self) -> bool:
         """Fetch once and call the handlers. Return whether there were records."""
         fetched = await self._consumer.getmany(timeout_ms=100, max_records=_MAX_RECORDS)
-        try:
-            for partition, records in fetched.items():
-                await self._handlers[partition.topic](records)
-                self._positions[partition] = records[-1].offset + 1
-        except Exception:
-            for partition in fetched:  # or the rest of this fetch would never be seen
-                self._consumer.seek(partition, self._positions[partition])
-            raise
+        failures: dict[str, Exception] = {}  # by topic: a catalogue that waits must not hold up erasures
+        for partition, records in fetched.items():
+            if partition.topic not in failures:
+                try:
+                    await self._handlers[partition.topic](records)
+                    self._positions[partition] = records[-1].offset + 1
+                    continue
+                except Exception as error:
+                    failures[partition.topic] = error
+            self._consumer.seek(partition, self._positions[partition])  # or these would never be seen
+        for failure in failures.values():
+            raise failure
         return bool(fetched)
 
     async def _restore_topics(self) -> None:

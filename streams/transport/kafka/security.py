@@ -9,42 +9,21 @@ from aiokafka import errors
 from aiokafka.conn import create_conn
 from aiokafka.protocol.metadata import MetadataRequest
 
-from streams.errors import NextclickError
 from streams.settings import KafkaSettings
-from streams.transport.certificates import explain_certificate_error
+from streams.transport.certificates import explain_certificate_error, tls_context
 
 _PROBE_TIMEOUT_MS = 3000
 
 
 def security_options(settings: KafkaSettings) -> dict[str, Any]:
     protocol = "SSL" if settings.kafka_tls else "PLAINTEXT"
-    options: dict[str, Any] = {"ssl_context": _tls_context(settings)} if settings.kafka_tls else {}
+    options: dict[str, Any] = {"ssl_context": tls_context(settings, "kafka")} if settings.kafka_tls else {}
     if settings.kafka_sasl and settings.kafka_password:
         protocol = f"SASL_{protocol}"
         options["sasl_mechanism"] = settings.kafka_sasl.upper()
         options["sasl_plain_username"] = settings.kafka_username
         options["sasl_plain_password"] = settings.kafka_password.get_secret_value()
     return options | {"security_protocol": protocol}
-
-
-def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
-    # The paths are not shown: a key's text may have been given in place of one.
-    try:
-        context = ssl.create_default_context(cafile=settings.kafka_ca_file)
-    except OSError as error:
-        raise NextclickError(
-            f"NEXTCLICK_KAFKA_CA_FILE cannot be read ({error.strerror}); name a file of PEM certificates"
-        ) from None
-    if settings.kafka_cert_file:
-        try:
-            # With no password given, OpenSSL would wait for one on the terminal.
-            context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file, password="")
-        except OSError as error:
-            raise NextclickError(
-                f"NEXTCLICK_KAFKA_CERT_FILE or NEXTCLICK_KAFKA_KEY_FILE cannot be read ({error.strerror}); "
-                "name PEM files of a certificate and its unencrypted key"
-            ) from None
-    return context
 
 
 async def diagnose(settings: KafkaSettings, brokers: Iterable[tuple[str, int]]) -> str | None:
