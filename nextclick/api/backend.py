@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -24,6 +24,7 @@ from streams.errors import NextclickError
 from streams.events import Kind, make_batch
 from streams.state.store import Totals
 from streams.transport.errors import TRANSIENT_ERRORS, describe_error
+from streams.transport.kafka.producer import Producer
 from streams.visitors.profile import describe_visitor
 
 __all__ = ["Backend", "UnavailableError", "open_backend"]
@@ -41,9 +42,9 @@ class Backend:
         self.cluster = components.cluster
         self.metrics = ServingMetrics(components, lambda: None)  # always ready: it serves through any outage
         self.degraded_lists = 0
-        self._settings = settings
+        self.settings = settings
         self._components = components
-        self._catalog, self._erasures = components.shared.catalog, components.shared.erasures
+        self.catalog, self._erasures = components.shared.catalog, components.shared.erasures
         # Two readers, so that a slow console query cannot trip the circuit breaker for lists.
         self._reader = StateReader(settings, components.events.partitions, _LIST_TIMEOUT_S)
         self._admin_reader = StateReader(settings, components.events.partitions, _ADMIN_TIMEOUT_S)
@@ -118,6 +119,10 @@ class Backend:
         except TRANSIENT_ERRORS as error:
             raise UnavailableError(describe_error(error)) from error
 
+    async def produce(self, send: Callable[[Producer], Awaitable[None]]) -> None:
+        """Write to Kafka with the server's producer."""
+        await self._write(send(self._components.producer))
+
     async def post_events(self, values: Sequence[bytes]) -> None:
         """Send the records to the first click topic. If any would be rejected, raise and send none."""
         now_ms = time.time_ns() // 1_000_000
@@ -125,14 +130,14 @@ class Backend:
         for row in batch.filter(batch["kind"].to_numpy() == Kind.REJECTED).slice(0, 1).to_pylist():
             raise NextclickError(f"event {row['record']}: {row['event_type']}: {row['query']}")
         keys = batch["user_id"].filter(batch["index"].to_numpy() == 0)
-        await self._write(self._components.producer.send_keyed(self._settings.clicks_topic[0], keys, values))
+        await self._write(self._components.producer.send_keyed(self.settings.clicks_topic[0], keys, values))
 
     async def change_catalog(self, changes: Mapping[str, CatalogItem | None]) -> None:
-        await self._write(send_changes(self._settings, self._components.producer, changes))
+        await self._write(send_changes(self.settings, self._components.producer, changes))
 
     async def forget(self, user_id: str) -> None:
         recording = record_erasure(
-            self._settings, self.cluster, self._components.producer, self._components.events, user_id
+            self.settings, self.cluster, self._components.producer, self._components.events, user_id
         )
         self._erasures.read([await self._write(recording)])
         with suppress(UnavailableError):  # then a worker removes it
@@ -146,10 +151,10 @@ class Backend:
         return self._components.current.recommender.model
 
     def item(self, item_id: str) -> CatalogItem | None:
-        return self._components.feed.thread.call_and_wait(self._catalog.item, item_id)
+        return self._components.feed.thread.call_and_wait(self.catalog.item, item_id)
 
     def browse(self, count: int) -> list[CatalogItem]:
-        return self._components.feed.thread.call_and_wait(self._catalog.browse, count)
+        return self._components.feed.thread.call_and_wait(self.catalog.browse, count)
 
     def interests(self) -> list[dict[str, Any]]:
         return self._components.feed.thread.call_and_wait(self._components.current.recommender.names.all)

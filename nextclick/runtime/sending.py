@@ -30,12 +30,20 @@ class _Click(msgspec.Struct, omit_defaults=True, gc=False):
     event_id: str = ""
     query: str = ""
     value: float | None = None
+    anonymous_id: str = ""
+    order_id: str = ""
+    price: float | None = None
+    quantity: float | None = None
+    position: int = 0
+    recommendation_id: str = ""
 
 
 def click_messages(batch: EventBatch) -> list[bytes]:
     """Encode each event as the JSON value of a click record."""
-    columns = {name: batch[name].to_pylist() for name in _Click.__struct_fields__}
-    columns["value"] = [None if math.isnan(value) else value for value in columns["value"]]
+    names = [name for name in _Click.__struct_fields__ if name in batch.column_names]  # details may be absent
+    columns = {name: batch[name].to_pylist() for name in names}
+    for name in columns.keys() & ("value", "price", "quantity"):
+        columns[name] = [None if math.isnan(number) else number for number in columns[name]]
     columns["timestamp"] = [
         datetime.fromtimestamp(ms / 1000, UTC) if 0 < ms < _READ_AS_SECONDS else ms
         for ms in columns["timestamp"]
