@@ -8,8 +8,11 @@ import numpy as np
 
 from inference.catalog.terms import category_term
 from inference.settings import RankingSettings
-from streams.jit.kernels import Longs, Records
+from streams.jit.kernels import Longs, Record, Records, step
 from streams.jit.strings import keys_of, texts_of
+from streams.roles import Role
+
+_PURCHASE = int(Role.PURCHASE)
 
 
 class ListRequest(msgspec.Struct, kw_only=True):
@@ -43,7 +46,12 @@ REQUEST = np.dtype(
 class RequestBatch(NamedTuple):
     rows: Records  # REQUEST: one for each view, or one for all
     keys: Longs
-    purchases: Longs  # keys of the event types that are purchases
+    purchases: Longs  # keys of the event types that are purchases; empty to go by their role
+
+
+@step
+def is_purchase(requests: RequestBatch, event: Record) -> bool:
+    return bool(event.type in requests.purchases if len(requests.purchases) else event.role == _PURCHASE)
 
 
 def request_batch_of(requests: Sequence[ListRequest], settings: RankingSettings) -> RequestBatch:

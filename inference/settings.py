@@ -8,14 +8,6 @@ from streams.settings import FROM_COMMAS, SettingsGroup
 
 MAX_TOP_K = 200
 MAX_EXCLUDED, MAX_INTERESTS = 500, 20  # of a request
-PURCHASES = ("purchase", "buy", "order", "orders", "transaction")
-USUAL_WEIGHTS = {
-    **dict.fromkeys(("view", "click", "clicks", "pv"), 1.0),
-    **dict.fromkeys(("like", "fav", "favorite", "favourite", "bookmark", "wishlist", "share"), 2.0),
-    **dict.fromkeys(("cart", "carts", "addtocart", "add_to_cart"), 3.0),
-    **dict.fromkeys(PURCHASES, 5.0),
-    **dict.fromkeys(("remove_from_cart", "dislike"), 0.0),
-}
 
 
 class RankingSettings(SettingsGroup):
@@ -28,8 +20,9 @@ class RankingSettings(SettingsGroup):
     """Leave out every item among the visitor's stored events."""
     exclude_purchased: bool = False
     """Leave out the items that the visitor has bought, going by their stored events."""
-    purchase_events: Annotated[tuple[str, ...], FROM_COMMAS] = PURCHASES
-    """The event types that are purchases, in lower case."""
+    purchase_events: Annotated[tuple[str, ...], FROM_COMMAS] = ()
+    """The event types that exclude_purchased takes for purchases, in lower case. If unset, those whose role
+    is purchase."""
     only_listed: bool = False
     """Show only items that the catalogue lists. Otherwise an unlisted item counts as available."""
     category_cap: int = Field(default=0, ge=0, le=MAX_TOP_K)

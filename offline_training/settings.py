@@ -4,16 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from inference.settings import USUAL_WEIGHTS
 from streams.settings import FROM_PAIRS, SettingsGroup
 
 
-def _with_default_weights(weights: dict[str, float]) -> dict[str, float]:
-    return USUAL_WEIGHTS | {name.strip().lower(): weight for name, weight in weights.items()}
+def _in_lower_case(weights: dict[str, float]) -> dict[str, float]:
+    return {name.strip().lower(): weight for name, weight in weights.items()}
 
 
 EventWeights = Annotated[
-    dict[str, Annotated[float, Field(ge=0, le=1000)]], FROM_PAIRS, AfterValidator(_with_default_weights)
+    dict[str, Annotated[float, Field(ge=0, le=1000)]], FROM_PAIRS, AfterValidator(_in_lower_case)
 ]
 
 
@@ -49,5 +48,5 @@ class TrainingSettings(SettingsGroup):
     """Negative samples for each item that a visitor clicked, in SGD on implicit feedback."""
     negative_sampling: Literal["uniform", "popularity"] = "uniform"
     """How those negatives are drawn."""
-    event_weights: EventWeights = USUAL_WEIGHTS
-    """What event types say of taste, as in cart=3,purchase=5; adds to the usual ones, and others weigh 1."""
+    event_weights: EventWeights = {}  # noqa: RUF012
+    """How strongly event types show interest, as in cart=3,purchase=5. Other types weigh by their role."""

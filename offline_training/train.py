@@ -20,6 +20,7 @@ from offline_training.candidate_tables import candidates_of
 from offline_training.data.compact import compact, numbered
 from offline_training.data.dataset import dataset_of
 from offline_training.data.habits import habits_of
+from offline_training.data.interest import with_items_of_interest
 from offline_training.data.regulars import regulars_of
 from offline_training.factorisation.intent import fit_intent
 from offline_training.factorisation.taste import feedback_of, fit_taste, ratings_of
@@ -72,7 +73,8 @@ def ablations(
         training = training.model_copy(update={"hmm_states": len(whole.parameters.hmm.initial)})
         part = with_items_hidden(log.slice(0, split).slice(max(0, split - MAX_EARLIER_EVENTS)))
         earlier = None
-        if len(log) - split >= MIN_EXAMPLES and pc.any(pc.not_equal(part["item_id"], "")).as_py():
+        items = with_items_of_interest(part, behaviour)["item_id"]
+        if len(log) - split >= MIN_EXAMPLES and pc.any(pc.not_equal(items, "")).as_py():
             earlier = fit_sources(part, training, behaviour, pool, earlier_start)
         for left_out in (None, *SCORED_SOURCES):
             network = fixed_mlp(left_out)
@@ -132,7 +134,7 @@ def fit_sources(
     intent, intent_curve = fit_intent(dataset, training, intent_rng, pool, start)
     hmm, hmm_curve = fit_hmm(dataset, intent.contexts + intent.targets, training, hmm_rng, pool, start)
     taste, taste_curve = fit_taste(
-        ratings_of(log, dataset, feedback), counts, training, taste_rng, pool, start
+        ratings_of(log, dataset, feedback, behaviour), counts, training, taste_rng, pool, start
     )
     candidates = candidates_of(dataset, hmm, intent, pool)
 

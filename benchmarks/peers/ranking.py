@@ -21,8 +21,11 @@ from inference.ranking.ranker import Ranker, SharedState
 from inference.shortlist.context import RankingContext
 from nextclick.cli.commands.catalog import catalog_from
 from nextclick.settings import Settings
+from streams.events import MAX_TYPE_BYTES
+from streams.jit.hash_table import Lookup
 from streams.jit.kernels import Bytes, Longs, step
 from streams.jit.strings import Texts, key_of, read_only
+from streams.roles import EventRoles, find_role
 from streams.signals.updates import fill_updates
 from streams.visitors.views import EVENT, MAX_KEPT, VIEW, Views
 
@@ -38,6 +41,8 @@ class _Kit(NamedTuple):
     reasons: Texts
     seq: Longs  # (1,)
     out: Bytes
+    roles: Lookup
+    scratch: Bytes
 
 
 @step
@@ -86,6 +91,12 @@ def _answer(address: int, kind: Any, times_ms: Any, session_events: int, window_
         event.type_at = at + event.item_size + 1
         event.type, event.type_size = _word(views.text, event.type_at)
         at = event.type_at + event.type_size + 1
+        if place and views.events[place - 1].type == event.type:
+            event.role = views.events[place - 1].role
+        else:
+            event.role = find_role(
+                kit.roles, views.text[event.type_at : at - 1][:MAX_TYPE_BYTES], kit.scratch
+            )
     view.time_ms, view.session_start_ms = times_ms[count - 1], times_ms[count - session_events]
     view.end, view.event, view.session_events, view.window_events = (
         count,
@@ -112,7 +123,9 @@ class EventRanker:
         events["value"] = np.nan
         views = Views(np.zeros(1, VIEW), kept, events, read_only(self._text, np.uint8))
         context, job = ranker._prepare(views, ranker.context.requests, ranker.updates_for(views), None)
-        kit = _Kit(context, job, REASON_TEXTS, np.zeros(1, np.int64), np.frombuffer(self._out, np.uint8))
+        out, scratch = np.frombuffer(self._out, np.uint8), np.empty(MAX_TYPE_BYTES, np.uint8)
+        roles = EventRoles(settings.event_roles).lookup()
+        kit = _Kit(context, job, REASON_TEXTS, np.zeros(1, np.int64), out, roles, scratch)
         self._held = kit, np.zeros(_KIT_BYTES, np.uint8)
         place = self._held[1].ctypes.data, numba.typeof(kit)
         _pin(place[0], kit)

@@ -49,7 +49,7 @@ def add_features(context: RankingContext, task: Task) -> None:
         place = place_of(context.shortlist, event.item)
         if place >= 0:
             if event.type != type_key:
-                type_key, strength = event.type, weight_of(context.model.feedback, event.type) - 1
+                type_key, strength = event.type, weight_of(context.model.feedback, event.type, event.role) - 1
             values[_COUNT, place] += 1
             values[_IN_SESSION, place] += at >= view.end - view.session_events
             values[_NEARNESS, place] = 1 / (view.end - at)

@@ -24,7 +24,7 @@ class Intent(NamedTuple):
 class Feedback(NamedTuple):
     """The weight of an event in its visitor's taste."""
 
-    type_keys: Longs  # (types,)
+    type_keys: Longs  # (types,): those of the setting `event_weights`
     type_weights: Floats  # (types,)
     rating_scale: Floats  # the ratings' mean and standard deviation; empty for implicit feedback
 
@@ -71,14 +71,14 @@ def intent_logit(intent: Intent, vector: Floats, item: int) -> float:
 
 
 @step
-def strength_of(feedback: Feedback, type_key: int, value: float) -> float:
+def strength_of(feedback: Feedback, type_key: int, role: int, value: float) -> float:
     """Return an event's weight by its type or, for explicit feedback, its standardised rating or NaN."""
     if len(feedback.rating_scale):
         if not np.isfinite(value):
             return np.nan
         deviations = float((value - feedback.rating_scale[0]) / feedback.rating_scale[1])
         return min(max(deviations, -MAX_RATING_DEVIATIONS), MAX_RATING_DEVIATIONS)
-    return weight_of(feedback, type_key)
+    return weight_of(feedback, type_key, role)
 
 
 @kernel

@@ -11,7 +11,6 @@ from inference.model.arrays import checked_arrays, with_feature_names
 from inference.model.factors import Feedback, Intent, Taste
 from inference.model.hmm import Hmm
 from inference.model.mlp import HIDDEN, Mlp
-from inference.settings import USUAL_WEIGHTS
 from inference.sources import CONTEXT_INPUTS, REASONS, SOURCE_OF
 from streams.jit.kernels import Flags, Floats, Ints, Longs
 from streams.jit.strings import Texts, keys_of, read_only, texts_of
@@ -88,6 +87,17 @@ def tensors_of(model: Model) -> dict[str, np.ndarray]:
     return with_feature_names({"visitor_keys": model.visitor_keys, **named})
 
 
+def _with_unit_weights(feedback: Feedback, provenance: Provenance) -> Feedback:
+    """Add the types that were set to weigh 1. Release 0.2.0 left them out, and their role may weigh more."""
+    weights = provenance.settings.get("event_weights")
+    names = [name for name, weight in weights.items() if weight == 1] if isinstance(weights, dict) else []
+    keys = np.setdiff1d(keys_of(texts_of(names)), feedback.type_keys)
+    return feedback._replace(
+        type_keys=np.append(feedback.type_keys, keys),
+        type_weights=np.append(feedback.type_weights, np.ones(len(keys), np.float32)),
+    )
+
+
 def model_of(version: str, tensors: Mapping[str, np.ndarray], provenance: Provenance) -> Model:
     """Undo `tensors_of`. Arrays that the kernels could not safely use are a ValueError."""
     tensors = checked_arrays(tensors)
@@ -95,6 +105,7 @@ def model_of(version: str, tensors: Mapping[str, np.ndarray], provenance: Proven
         group: kind(*(tensors[f"{group}.{name}"] for name in kind._fields))
         for group, kind in get_type_hints(Parameters).items()
     }
+    groups["feedback"] = _with_unit_weights(groups["feedback"], provenance)
     item_ids = Texts(
         read_only(tensors["item_ids.data"].data, np.uint8),
         read_only(tensors["item_ids.offsets"].data, np.int32),
@@ -122,9 +133,7 @@ def blank_model() -> Model:
         Hmm(ones(1), ones(1, 1), ones(0, 1)),
         Intent(ones(0, 1), ones(0, 1), ones(0)),
         Taste(ones(0, 1), ones(0, 1), ones(1, 1)),
-        Feedback(
-            keys_of(texts_of(list(USUAL_WEIGHTS))), np.array([*USUAL_WEIGHTS.values()], np.float32), ones(0)
-        ),
+        Feedback(np.empty(0, np.int64), ones(0), ones(0)),
         Candidates(np.empty((0, 0), np.int32), np.empty((1, 0), np.int32), np.empty(0, np.int32), ones(0)),
         Habits(ones(1) * USUAL_RETURN_SHARE),
         fixed_mlp(),

@@ -97,5 +97,5 @@ def describe(
         return
     for i in range(len(events)):
         event = views.events[events[i]]
-        out.weights[i] = strength_of(model.feedback, event.type, event.value)
+        out.weights[i] = strength_of(model.feedback, event.type, event.role, event.value)
     fold_in_taste(model.taste, items, out.weights, out.mean, out.taste)

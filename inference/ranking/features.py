@@ -9,6 +9,7 @@ from inference.shortlist.context import RankingContext, Task, number_in_model
 from inference.sources import RESOLUTIONS, SHARES, SourceKind, context_index, value_index
 from streams.jit.kernels import Record, step, vector_step, wide
 from streams.jit.vectors import rough_log2
+from streams.roles import Role
 from streams.signals.counters import FAST, HALF_LIVES_MS, NEXT_FAST, NEXT_SLOW, NO_SLOT, SLOW
 from streams.signals.updates import weight_of
 
@@ -22,6 +23,7 @@ _BIAS, _SESSION_EVENTS, _KEPT_EVENTS, _STRENGTH, _PAUSE, _TRAFFIC = map(
 _IN_MODEL, _NEXT_FAST, _NEXT_SLOW, _TREND = map(
     context_index, ("item_in_model", "item_next_fast", "item_next_slow", "item_trend")
 )
+_NEGATIVE = int(Role.NEGATIVE)
 
 
 @step
@@ -43,7 +45,9 @@ def _fill_context_inputs(context: RankingContext, view: Record) -> None:
     inputs[_BIAS] = 15  # comes out as 1, so its weights are the units' biases
     inputs[_SESSION_EVENTS] = max(view.session_events - 1, 0)
     inputs[_KEPT_EVENTS] = max(view.end - view.start - 1, 0)
-    inputs[_STRENGTH] = 7 * max(weight_of(context.model.feedback, views.events[view.event].type) - 1, 0)
+    own = views.events[view.event]
+    weight = weight_of(context.model.feedback, own.type, own.role) if own.role < _NEGATIVE else 0.0
+    inputs[_STRENGTH] = 7 * max(weight - 1, 0)
     inputs[_IN_MODEL] = 15 * (context.visitor.recent[-1] >= 0)
     inputs[_TRAFFIC] = state.trend_totals[_HALF_HOUR] / state.gains[_HALF_HOUR]
     slot = context.recent_slots[-1]

@@ -3,17 +3,21 @@
 import numpy as np
 
 from inference.catalog.index import has_term
+from inference.requests import is_purchase
 from inference.shortlist import places
 from inference.shortlist.context import FILTER_TOTALS, FilterState, RankingContext, Task, row_in_catalog
 from inference.shortlist.coverage import is_vouched_for
 from inference.shortlist.places import ABSENT, PLACES, place_of
 from streams.jit.hash_table import find
-from streams.jit.kernels import step, wide
+from streams.jit.kernels import Record, step, wide
 from streams.jit.prefetch import prefetch
-from streams.jit.strings import NO_KEY
+from streams.jit.strings import NO_KEY, key_of
+from streams.roles import Role
 from streams.signals.counters import slot_of
+from streams.visitors.views import Views
 
 BY_SCORE = 255  # in place of a reason: the explain stage finds it
+_DISLIKE = int(Role.DISLIKE)
 
 
 def new_filter_state() -> FilterState:
@@ -29,17 +33,27 @@ def new_filter_state() -> FilterState:
 
 
 @step
+def _named_item(views: Views, event: Record) -> int:
+    """Return the key of the event's item, even if the event is negative."""
+    if event.item != NO_KEY:
+        return int(event.item)
+    return key_of(views.text, event.item_at, event.item_at + event.item_size)
+
+
+@step
 def bar_excluded(context: RankingContext, task: Task) -> None:
-    """Start on an empty shortlist: bar the current item, and those that the request excludes."""
+    """Start on an empty shortlist: bar the current item, and those that are disliked or excluded."""
     views, view, requests, request = context.views, task.view_row, context.requests, task.request
     totals = context.filter.totals[0]
     totals.checked, totals.eligible, totals.category = 0, 0, requests.keys[request.first]
-    places.bar(context.shortlist, views.events[view.event].item)
+    places.bar(context.shortlist, _named_item(views, views.events[view.event]))
     for key in requests.keys[request.first + 1 : request.first + 1 + request.excluded]:
         places.bar(context.shortlist, key)
-    for at in range(view.start, view.end if request.no_seen or request.no_purchased else view.start):
+    for at in range(view.start, view.end):
         event = views.events[views.kept[at]]
-        if request.no_seen or event.type in requests.purchases:
+        if request.no_seen or event.role == _DISLIKE:
+            places.bar(context.shortlist, _named_item(views, event))
+        elif request.no_purchased and is_purchase(requests, event):
             places.bar(context.shortlist, event.item)
 
 

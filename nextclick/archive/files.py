@@ -1,15 +1,16 @@
 """The archive's files: `NAME/day=2027-01-02/TOPIC-EPOCH-PARTITION-FIRST-END.parquet`.
 
-A file holds every click in a range of offsets of one partition, and its name gives the range. So each click
-is read once even if files overlap, after a crash or with a second archiver. Format 1 has the columns of
-SCHEMA. Its footer has the high-water marks at the end of the range, from which the archiver resumes.
+A file holds every click and noted event in a range of offsets of one partition, and its name gives the range.
+So each is read once even if files overlap, after a crash or with a second archiver. Format 2 has the columns
+of SCHEMA, and format 1 those up to `seq`. The footer has the high-water marks at the end of the range, from
+which the archiver resumes.
 """
 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -20,12 +21,13 @@ import pyarrow.parquet as pq
 from streams.erasure.file_copy import ErasureCopy
 from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
-from streams.events import EventBatch, Kind, make_batch
+from streams.events import BLANKS, DETAILS, EventBatch, Kind, is_event, make_batch
 from streams.positions import MAX_ROWS, HighWaterMarks, Source
+from streams.roles import EventRoles, Role
 from streams.storage.files import Storage
 from streams.storage.ownership import Identity, Ownership
 
-ARCHIVE_FORMAT = 1
+ARCHIVE_FORMAT = 2
 SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("user_id", "item_id", "event_type")),
@@ -33,8 +35,11 @@ SCHEMA = pa.schema(
         *((name, pa.string()) for name in ("event_id", "query")),
         ("value", pa.float32()),
         ("seq", pa.int64()),
+        ("noted", pa.bool_()),
+        *DETAILS,
     ]
 )
+_OPTIONAL = [SCHEMA.field(name) for name in ("item_id", "event_id", "query", "value", *DETAILS.names)]
 _NAME = re.compile(r"day=(\d{4}-\d\d-\d\d)/([0-9a-f]+)-(\d+)-(\d+)-(\d+)-(\d+)\.parquet")
 _FOOTER = b"nextclick"
 
@@ -62,22 +67,48 @@ class ArchiveFile(NamedTuple):
 class _Footer(msgspec.Struct):
     format: int
     marks: msgspec.Raw = msgspec.Raw(b"[]")
+    noted: int = 0  # how many of the rows
+
+
+def _in_schema(columns: dict[str, Any], size: int) -> pa.Table:
+    """Build a table of SCHEMA. A column that is not given is null, or false for `noted`."""
+    columns = {"noted": np.zeros(size, np.bool_)} | columns
+    arrays = [
+        columns[field.name] if field.name in columns else pa.nulls(size, field.type) for field in SCHEMA
+    ]
+    return pa.table(arrays, SCHEMA.names).cast(SCHEMA)
 
 
 def rows_of(batch: EventBatch, seq: np.ndarray) -> pa.Table:
-    """Return a batch's clicks in the archive's schema, with nulls for absent values."""
-    columns = {name: batch[name] for name in SCHEMA.names[:-1]} | {"seq": seq}
-    for name in ("item_id", "event_id", "query"):
-        columns[name] = pc.if_else(pc.equal(batch[name], ""), None, batch[name])
-    columns["value"] = pc.if_else(pc.is_nan(batch["value"]), None, batch["value"])
-    return pa.table(columns).cast(SCHEMA).filter(batch["kind"].to_numpy() < Kind.IGNORED)
+    """Return a batch's clicks and noted events in the archive's schema, with nulls for absent values."""
+    kinds = batch["kind"].to_numpy()
+    columns = dict(zip(batch.column_names, batch.columns, strict=True))
+    for field in _OPTIONAL:
+        if (column := columns.get(field.name)) is not None:
+            is_number = pa.types.is_floating(field.type)
+            absent = pc.is_nan(column) if is_number else pc.equal(column, BLANKS.get(field.type, 0))
+            columns[field.name] = pc.if_else(absent, None, column)
+    rows = _in_schema(columns | {"seq": seq, "noted": kinds == Kind.NOTED}, len(batch))
+    return rows.filter(is_event(kinds))
+
+
+def clicks_of(rows: pa.Table, roles: EventRoles) -> pa.Table:
+    """Leave out the noted events, and those that would be noted or ignored if they came now."""
+    types = pc.unique(rows["event_type"])
+    unused = types.filter(roles.of_each(types.to_pylist()) >= Role.IMPRESSION)
+    return rows.filter(pc.invert(pc.or_(rows["noted"], pc.is_in(rows["event_type"], unused))))
 
 
 def events_of(rows: pa.RecordBatch) -> EventBatch:
-    """Convert archived rows back to an event batch."""
-    texts = {field.name: rows[field.name].fill_null("") for field in SCHEMA if field.type == pa.string()}
-    times_ms, values = rows["timestamp"].cast(pa.int64()), rows["value"].fill_null(float("nan"))
-    return make_batch(len(rows), **texts, timestamp=times_ms, value=values)
+    """Convert archived clicks back to an event batch. It has details only if a quantity is negative."""
+    has_returns = pc.any(pc.less(rows["quantity"], 0)).as_py()
+    optional = {
+        field.name: rows[field.name].fill_null(BLANKS.get(field.type, 0))
+        for field in _OPTIONAL
+        if has_returns or field.name not in DETAILS.names
+    }
+    texts = {name: rows[name] for name in ("user_id", "event_type")}
+    return make_batch(len(rows), **texts, **optional, timestamp=rows["timestamp"].cast(pa.int64()))
 
 
 def without_erased(rows: pa.Table, stream: Stream, erasures: Erasures) -> pa.Table:
@@ -123,7 +154,8 @@ class Archive:
         return files
 
     def write(self, file: ArchiveFile, rows: pa.Table, high_water_marks: HighWaterMarks) -> None:
-        footer = _Footer(ARCHIVE_FORMAT, msgspec.Raw(msgspec.json.encode(list(high_water_marks.items()))))
+        marks = msgspec.Raw(msgspec.json.encode(list(high_water_marks.items())))
+        footer = _Footer(ARCHIVE_FORMAT, marks, pc.sum(rows["noted"], min_count=0).as_py())
         rows, out = (
             rows.replace_schema_metadata({_FOOTER: msgspec.json.encode(footer)}),
             pa.BufferOutputStream(),
@@ -160,12 +192,14 @@ class Archive:
     def read(self, file: ArchiveFile, start: int = 0) -> pa.Table:
         """Return the file's rows from the offset `start` on."""
         with self._open(file, whole=True) as (parquet, _):
-            rows = parquet.read(use_threads=False)
+            stored = parquet.read(use_threads=False)
+        rows = _in_schema(dict(zip(stored.column_names, stored.columns, strict=True)), len(stored))
         return rows.filter(rows["seq"].to_numpy() >= start * MAX_ROWS) if start > file.first else rows
 
     def count(self, file: ArchiveFile) -> int:
-        with self._open(file) as (parquet, _):
-            return int(parquet.metadata.num_rows)
+        """Return the number of clicks in the file."""
+        with self._open(file) as (parquet, footer):
+            return int(parquet.metadata.num_rows) - footer.noted
 
     def high_water_marks(self, file: ArchiveFile) -> HighWaterMarks:
         with self._open(file) as (_, footer):

@@ -56,7 +56,7 @@ class PartitionWriter:
     def add(self, records: Sequence[ConsumerRecord], erasures: Erasures) -> None:
         for day, same_day in groupby(records, _day_of):
             values = [(record.offset, record.value) for record in same_day]
-            arrivals = gather([(values, self._high_water_marks)], erasures)
+            arrivals = gather([(values, self._high_water_marks)], erasures, keep_noted=True)
             file = ArchiveFile(self._stream, self._read, values[-1][0] + 1, day)
             rows: list[pa.Table] = []
             if self._buffered and self._buffered[-1].file.day == day:

@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nextclick.archive.files import Archive, ArchiveFile, cover, events_of, without_erased
+from nextclick.archive.files import Archive, ArchiveFile, clicks_of, cover, events_of, without_erased
 from nextclick.settings import Settings
 from offline_training.readers.log import in_time_order
 from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
-from streams.events import EVENT_SCHEMA
+from streams.events import table_of
 from streams.jit.strings import keys_of, texts_of
+from streams.roles import EventRoles
 
 _TRIES = 5
 
@@ -37,6 +38,7 @@ class TrainingSpan:
         self._erasures = erasures
         self._settings = settings
         self._archive = Archive(settings.archive, settings.name)
+        self._roles = EventRoles(settings.event_roles)
         self._count = lru_cache(100_000)(self._archive.count)
 
     def _files(self) -> list[tuple[ArchiveFile, int]]:
@@ -65,7 +67,7 @@ class TrainingSpan:
         room, self.erased = dict.fromkeys(partitions, share), 0
         for file, start in sorted(files, key=lambda pair: pair[0].day)[::-1]:
             if (left := room[file.stream.partition]) > 0:
-                rows = self._archive.read(file, start)
+                rows = clicks_of(self._archive.read(file, start), self._roles)
                 if self._erasures:
                     size, rows = len(rows), without_erased(rows, file.stream, self._erasures)
                     self.erased += size - len(rows)
@@ -80,5 +82,5 @@ class TrainingSpan:
             with suppress(FileNotFoundError):  # the archiver has merged a file away meanwhile
                 if not (batches := self._newest()):
                     raise NextclickError(f"{place}: no events; name a LOG, or run nextclick archive first")
-                return in_time_order(_without_repeats(pa.Table.from_batches(batches, EVENT_SCHEMA)))
+                return in_time_order(_without_repeats(table_of(batches)))
         raise NextclickError(f"{place}: files keep vanishing as they are read; run one archiver only")

@@ -29,7 +29,7 @@ def _add_settings(parser: argparse.ArgumentParser, groups: Sequence[type[Setting
     flags = parser.add_argument_group(
         "settings", "each is also a NEXTCLICK_* variable and a key of nextclick.toml"
     )
-    for name, field in (pair for group in groups for pair in group.model_fields.items()):
+    for name, field in dict(pair for group in groups for pair in group.model_fields.items()).items():
         options: dict[str, Any] = {"default": argparse.SUPPRESS, "help": field.description or ""}
         if field.annotation is bool:
             options["action"] = argparse.BooleanOptionalAction

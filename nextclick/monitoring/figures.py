@@ -30,7 +30,7 @@ def _rejected(counts: Counter[str]) -> dict[str, int]:
 def figures_of(totals: Totals) -> Figures:
     counts, statistics = totals
     rejected = _rejected(counts)
-    outcomes = {name: counts[name] for name in ("accepted", "duplicate", "ignored")}
+    outcomes = {name: counts[name] for name in ("accepted", "duplicate", "ignored", "noted")}
     return Figures(
         outcomes=outcomes | {"rejected": sum(rejected.values())},
         rejected=rejected,

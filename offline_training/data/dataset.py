@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from inference.model.factors import CONTEXT_EVENTS
 from offline_training.data.compact import numbered
+from offline_training.data.interest import with_items_of_interest
 from offline_training.data.sessions import Sessions, cut_sessions, moves_of
 from streams.errors import NextclickError
 from streams.jit.kernels import Bytes, Flags, Ints, Longs
@@ -31,9 +32,11 @@ class Dataset(NamedTuple):
 
 def dataset_of(log: pa.Table, max_items: int, behaviour: BehaviourSettings) -> Dataset:
     """Build the dataset of a log that is in time order, keeping the `max_items` most frequent items."""
-    items, item_ids, item_counts = _number_items(log["item_id"], max_items)
+    items, item_ids, item_counts = _number_items(with_items_of_interest(log, behaviour)["item_id"], max_items)
     if not len(item_counts):
-        raise NextclickError("the log has no event with an item, so nothing to learn; train on a longer one")
+        raise NextclickError(
+            "the log shows no interest in an item, so nothing is learnt; train on a longer one"
+        )
     sessions = cut_sessions(log, milliseconds(behaviour.session_gap))
     window_events = _window_events(sessions, milliseconds(behaviour.window))
     items = items[sessions.rows]

@@ -9,6 +9,7 @@ from inference.model.parameters import Model, tensors_of
 from inference.rank_metrics import CUTOFF, reciprocal_ranks
 from inference.settings import RankingSettings
 from offline_training.data.compact import numbered
+from offline_training.data.interest import with_items_of_interest
 from offline_training.data.sessions import next_items
 from offline_training.evaluation.metrics import bootstrap
 from offline_training.replay import Replay
@@ -32,7 +33,7 @@ def _first_after(log: pa.Table, time_ms: int) -> int:
 
 
 def _targets(log: pa.Table, behaviour: BehaviourSettings) -> np.ndarray:
-    return next_items(log, milliseconds(behaviour.session_gap))
+    return next_items(with_items_of_interest(log, behaviour), milliseconds(behaviour.session_gap))
 
 
 def rows_to_train_on(log: pa.Table, current: Model, behaviour: BehaviourSettings) -> int:

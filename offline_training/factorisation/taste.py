@@ -14,14 +14,16 @@ from inference.model.factors import Feedback, Taste, strength_of
 from offline_training.data.compact import numbered
 from offline_training.data.dataset import Dataset
 from offline_training.data.groups import Groups, group
+from offline_training.data.interest import roles_of
 from offline_training.factorisation.als import alternate
 from offline_training.pool import Share, TrainingPool
 from offline_training.settings import TrainingSettings
 from offline_training.warm_start import COLD, WarmStart
 from streams.errors import NextclickError
-from streams.jit.kernels import Floats, Ints, Longs, kernel, vector_kernel
+from streams.jit.kernels import Bytes, Floats, Ints, Longs, kernel, vector_kernel
 from streams.jit.strings import keys_of, mix, texts_of
 from streams.jit.vectors import dot
+from streams.settings import RoleSettings
 
 STRATA = 16
 LEARNING_RATE = 0.08
@@ -60,18 +62,18 @@ def feedback_of(log: pa.Table, settings: TrainingSettings) -> Feedback:
                 "the log has no ratings for explicit feedback; name their column with --field value=NAME"
             )
         scale = [values.mean(), np.float32(values.std()) or 1]
-    weights = {name: weight for name, weight in settings.event_weights.items() if weight != 1}
+    weights = settings.event_weights
     keys = keys_of(texts_of(list(weights)))
     return Feedback(keys, np.array(list(weights.values()), np.float32), np.array(scale, np.float32))
 
 
-def ratings_of(log: pa.Table, dataset: Dataset, feedback: Feedback) -> Ratings:
+def ratings_of(log: pa.Table, dataset: Dataset, feedback: Feedback, settings: RoleSettings) -> Ratings:
     """Merge each visitor's events on an item into one rating.
 
     Explicit feedback gives their mean. Implicit feedback gives label 1, and a weight that grows with them.
     """
     explicit = len(feedback.rating_scale) > 0
-    strengths = _strengths(log, feedback)[dataset.rows]
+    strengths = _strengths(log, feedback, settings)[dataset.rows]
     counted = np.flatnonzero((dataset.items >= 0) & (np.isfinite(strengths) if explicit else strengths > 0))
     shape = len(dataset.visitor_keys), len(dataset.item_counts)
 
@@ -90,17 +92,17 @@ def ratings_of(log: pa.Table, dataset: Dataset, feedback: Feedback) -> Ratings:
     return Ratings(sums.indptr.astype(np.int64), sums.indices.astype(np.int32), labels, weights)
 
 
-def _strengths(log: pa.Table, feedback: Feedback) -> Floats:
+def _strengths(log: pa.Table, feedback: Feedback, settings: RoleSettings) -> Floats:
     strengths: Floats = log["value"].to_numpy().copy()
     types, names = numbered(log["event_type"])
-    _weigh_values(feedback, keys_of(texts_of(names))[types], strengths)
+    _weigh_values(feedback, keys_of(texts_of(names))[types], roles_of(log, settings), strengths)
     return strengths
 
 
 @kernel
-def _weigh_values(feedback: Feedback, types: Longs, values: Floats) -> None:
+def _weigh_values(feedback: Feedback, types: Longs, roles: Bytes, values: Floats) -> None:
     for i in range(len(values)):
-        values[i] = strength_of(feedback, types[i], values[i])
+        values[i] = strength_of(feedback, types[i], roles[i], values[i])
 
 
 def fit_taste(

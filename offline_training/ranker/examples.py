@@ -9,6 +9,7 @@ from inference.model.parameters import Model
 from inference.ranking.examples import Examples, new_examples
 from inference.ranking.ranker import Ranker
 from inference.settings import RankingSettings
+from offline_training.data.interest import with_items_of_interest
 from offline_training.data.sessions import next_items
 from offline_training.replay import Replay
 from streams.jit.kernels import Flags, Longs
@@ -40,7 +41,7 @@ def examples_of(
     A list becomes an example only if its shortlist holds the visitor's next item.
     """
     later, ranking = log.slice(first), RankingSettings()
-    targets = next_items(later, milliseconds(behaviour.session_gap))
+    targets = next_items(with_items_of_interest(later, behaviour), milliseconds(behaviour.session_gap))
     warm_rows = rng.permutation(np.flatnonzero(targets))[:MAX_EXAMPLES]
     chosen = np.zeros((2, len(later)), np.int64)
     chosen[0, warm_rows] = targets[warm_rows]

@@ -1,13 +1,15 @@
 """The batches of unvalidated rows that a log's reader yields, whatever the format."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from streams.clicks.columns import Column, first_filled
+from streams.clicks.field_names import SESSION
 from streams.clicks.json_records import Object
-from streams.clicks.mapping import FieldMapping, KeyPath
+from streams.clicks.mapping import FieldMapping, KeyPath, plain_name
 from streams.clicks.objects import rows_of
 from streams.clicks.rejects import Faults
 from streams.clicks.settings import CLICK_FIELDS, VISITOR_FIELDS
@@ -15,6 +17,9 @@ from streams.clicks.validation import Rows
 from streams.errors import NextclickError
 
 MAIN_FIELDS = ("user_id", "item_id", "timestamp", "event_type")
+
+_TYPE_COLUMN = re.compile("(product|item|user|event|ecommerce|se)action(type)?")
+_LABEL_COLUMN = re.compile("(is|was|has)?click(ed)?|label")
 
 
 class Chunk(NamedTuple):
@@ -39,10 +44,24 @@ def column_chunk(
     unit: str,
 ) -> Chunk:
     """Make a chunk from a table. `column(field, position)` returns the cells of one of a field's columns."""
-    found = {field: positions for field, positions in found.items() if field in CLICK_FIELDS}
+    found = {field: positions for field, positions in found.items() if field in (*CLICK_FIELDS, SESSION)}
     columns = {field: first_filled([column(field, at) for at in found[field]]) for field in found}
     rows = Rows(columns, np.arange(len(places)), np.zeros(len(places), np.int32), faults)
-    return Chunk(rows, places, {field: {names[at] for at in found[field]} for field in found}, unit)
+    fields = {field: {names[at] for at in found[field]} for field in found}
+    return Chunk(rows, places, fields, unit, list(_doubts(names, fields)))
+
+
+def _doubts(names: Sequence[str], fields: Mapping[str, set[str]]) -> Iterator[str]:
+    """Name the unread columns that may say which rows are interest."""
+    read = set().union(*fields.values())
+    for name in [name for name in names if name not in read and name.isprintable()]:
+        if _TYPE_COLUMN.fullmatch(plain_name(name)):
+            yield f"column {name} is not read; if it holds the types, set --field event_type={name}"
+        elif _LABEL_COLUMN.fullmatch(plain_name(name)):
+            yield (
+                f"column {name} is not read; if its 0 marks an item that was only shown, "
+                f"set --field event_type={name} --event-aliases 0=impression,1=view"
+            )
 
 
 def object_chunk(

@@ -13,7 +13,7 @@ from offline_training.readers.tally import Tally
 from streams.clicks.rejects import Reason
 from streams.clicks.settings import ClickSettings
 from streams.errors import NextclickError
-from streams.events import EVENT_SCHEMA
+from streams.events import table_of
 
 _SORTED_ROWS = 1 << 20  # in each sorted piece, whose strings must stay under Arrow's limit of 2 GB
 _SERIAL_DAYS_MS = (32_874_000, 55_000_000)  # a spreadsheet's day numbers of 1990 to 2050, read as seconds
@@ -26,38 +26,44 @@ class Log(NamedTuple):
     @classmethod
     def of(cls, tallies: list[Tally]) -> Self:
         """Move the tallies' clicks into one table."""
-        events = pa.Table.from_batches(
-            [b for tally in tallies for b in tally.batches if len(b)], EVENT_SCHEMA
-        )
+        events = table_of([batch for tally in tallies for batch in tally.batches if len(batch)])
         for tally in tallies:
             tally.batches = []
         return cls(in_time_order(events), tallies)
 
     def report(self) -> list[str]:
-        return [line for tally in self.tallies for line in tally.report()]
+        lines = [line for tally in self.tallies for line in tally.report()]
+        for name in sorted(set.intersection(*(tally.validator.unmatched for tally in self.tallies))):
+            lines.append(f"no event has the type {name!a}; check --ignore-events")
+        return lines
 
 
-def read_log(paths: Sequence[str], settings: ClickSettings) -> Log:
-    """Read files, folders and globs. Ties in time keep their order in the files."""
+def read_log(paths: Sequence[str], settings: ClickSettings, keep_noted: bool = False) -> Log:
+    """Read files, folders and globs. Ties in time keep their order in the files.
+
+    Noted events are counted, and left out unless `keep_noted` is set.
+    """
     tallies: list[Tally] = []
     for path in files_of(paths):
-        tallies.append(tally := _read(path, settings, tallies[-1].next_record if tallies else 0))
-        if tally.rejected and not any(map(len, tally.batches)) and not tally.ignored:
+        tallies.append(tally := _read(path, settings, tallies[-1].next_record if tallies else 0, keep_noted))
+        if tally.rejected and not any(map(len, tally.batches)) and not (tally.ignored or tally.noted):
             raise NextclickError(f"{path}: no usable row; {next(tally.rejects())}")
     if not len((log := Log.of(tallies)).events):
         raise NextclickError("; ".join([f"{', '.join(paths)}: no clicks", *log.report()[:3]]))
     return log
 
 
-def _read(path: Path, settings: ClickSettings, first_record: int) -> Tally:
-    tally = Tally(str(path), settings, first_record)
+def _read(path: Path, settings: ClickSettings, first_record: int, keep_noted: bool) -> Tally:
+    tally = Tally(str(path), settings, first_record, keep_noted)
     with opened(path) as file:
         for chunk in read_chunks(file, tally.mapping):
             tally.add(chunk)
     if Reason.AMBIGUOUS_DATE in tally.rejected:
         # One date such as 25/02/2024 shows the order of all the others, so read the file again with it.
         if len(orders := tally.validator.times.fitting_orders) == 1 and settings.date_order is None:
-            return _read(path, settings.model_copy(update={"date_order": orders.pop()}), first_record)
+            return _read(
+                path, settings.model_copy(update={"date_order": orders.pop()}), first_record, keep_noted
+            )
         place, cause = tally.places[Reason.AMBIGUOUS_DATE][0], tally.causes[Reason.AMBIGUOUS_DATE]
         raise NextclickError(f"{path}: {place}: {cause}")
     tally.handle_missing_times()
@@ -77,7 +83,7 @@ def in_time_order(events: pa.Table) -> pa.Table:
     if (times[1:] >= times[:-1]).all():
         return events
     order = np.argsort(times, kind="stable")
-    for at, field in enumerate(EVENT_SCHEMA):
+    for at, field in enumerate(events.schema):
         whole = (
             events.column(at)
             .cast(pa.large_string() if field.type == pa.string() else field.type)

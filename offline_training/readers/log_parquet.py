@@ -16,7 +16,7 @@ from offline_training.readers.chunks import (
 from offline_training.readers.parquet import parquet_batches
 from streams.clicks.columns import Column
 from streams.clicks.mapping import FieldMapping
-from streams.clicks.settings import VISITOR_FIELDS
+from streams.clicks.settings import DETAIL_FIELDS, VISITOR_FIELDS
 from streams.errors import NextclickError
 
 _BATCH_ROWS = 1 << 18
@@ -47,7 +47,11 @@ def _cells(table: pa.Table, field: str, at: int) -> Column:
     cells = table.column(at).chunk(0)
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
-    if cells.type == pa.float32() and field != "value" and (pc.max(pc.abs(cells)).as_py() or 0) > 2**24:
+    if (
+        cells.type == pa.float32()
+        and field not in ("value", *DETAIL_FIELDS)
+        and (pc.max(pc.abs(cells)).as_py() or 0) > 2**24
+    ):
         name = table.column_names[at]
         raise NextclickError(
             f"column {name} holds 32-bit floats, which have lost digits; save it as integers"

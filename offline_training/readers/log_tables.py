@@ -14,6 +14,7 @@ from offline_training.readers.tables import SEPARATORS, Row, TextTable
 from streams.clicks.columns import Column
 from streams.clicks.mapping import FieldMapping
 from streams.clicks.rejects import Fault, Faults, Reason, shown
+from streams.clicks.settings import DETAIL_FIELDS
 
 _NULLS = pa.array(["NULL", "null", "\\N", "NaN", "nan", "None", "NA", "N/A", "n/a", "#N/A"])
 
@@ -41,7 +42,7 @@ def read_table(file: BufferedReader, mapping: FieldMapping) -> Chunks:
         chunk = column_chunk(columns, names, partial(_cells, rows, faults), faults, lines, "line")
         span = table.first_multiline_row
         joined = [f"lines {span[0]} to {span[1]} are one row, since a quoted cell spans them"] if span else []
-        yield chunk._replace(remarks=remarks + joined)
+        yield chunk._replace(remarks=[*chunk.remarks, *remarks, *joined])
 
 
 def _header_score(mapping: FieldMapping, row: Row) -> tuple[int] | None:
@@ -61,5 +62,6 @@ def _cells(rows: list[Row], faults: Faults, field: str, at: int) -> Column:
         cells = pc.replace_substring_regex(cells, r"^(0|[1-9]\d*)\.0$", r"\1")
         for row in np.flatnonzero(pc.match_substring_regex(cells, r"^\d\.\d+[eE]\+\d+$")).tolist():
             cause = f"{field} is {shown(texts[row])}, a number that has lost its last digits; save it as text"
-            faults.setdefault(row, Fault(Reason.BAD_ID, cause))
+            if field not in DETAIL_FIELDS:  # a click is worth keeping without them
+                faults.setdefault(row, Fault(Reason.BAD_ID, cause))
     return cells

@@ -6,27 +6,32 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from offline_training.readers.chunks import Chunk
 from streams.clicks.mapping import FieldMapping, plain_name
 from streams.clicks.rejects import Reason
 from streams.clicks.settings import ClickSettings
 from streams.clicks.validation import ClickValidator
-from streams.events import EventBatch, Kind
+from streams.events import EventBatch, Kind, has_details, is_event
 
 _SHOWN_PLACES = 5
 _NO_TIME = -1
+_DOUBTFUL_VISITORS = pa.array(["0", "-1", "guest", "anonymous", "unknown"])
 
 
 class Tally:
-    def __init__(self, name: str, settings: ClickSettings, first_record: int = 0) -> None:
+    def __init__(
+        self, name: str, settings: ClickSettings, first_record: int = 0, keep_noted: bool = False
+    ) -> None:
         self.name = name
         self.mapping, self.validator = FieldMapping(settings), ClickValidator(settings)
-        self.next_record = first_record
+        self.next_record, self._keep_noted = first_record, keep_noted
         self.batches: list[EventBatch] = []  # the clicks
         self.fields: dict[str, set[str]] = defaultdict(set)
         self.remarks: list[str] = []
-        self.ignored = self.retimed = 0
+        self.ignored = self.noted = self.retimed = 0
+        self._browsers: dict[str, set[str]] = defaultdict(set)  # anonymous ids, by doubtful visitor
         self.rejected: Counter[str] = Counter()
         self.causes: dict[str, str] = {}  # by reason: the cause of the first reject
         self.places: dict[str, list[str]] = defaultdict(list)  # by reason: where the first few are
@@ -38,10 +43,15 @@ class Tally:
         batch = self.validator.apply(chunk.rows, defaults, time.time_ns() // 1_000_000)
         kinds = batch["kind"].to_numpy()
         self.ignored += int((kinds == Kind.IGNORED).sum())
+        self.noted += int((kinds == Kind.NOTED).sum())
         self.retimed += int((kinds == Kind.RETIMED_CLICK).sum())
         for row in batch.filter(kinds == Kind.REJECTED).select(["event_type", "query", "record"]).to_pylist():
             self._reject(row["event_type"], row["query"], f"{chunk.unit} {chunk.places[row['record']]}")
-        clicks = kinds < Kind.IGNORED
+        if has_details(batch):
+            doubtful = batch.filter(pc.is_in(batch["user_id"], _DOUBTFUL_VISITORS))
+            for pair in doubtful.select(["user_id", "anonymous_id"]).to_pylist():
+                self._browsers[pair["user_id"]] |= {pair["anonymous_id"]} - {""}
+        clicks = is_event(kinds) if self._keep_noted else kinds < Kind.IGNORED
         untimed = records[clicks & (batch["timestamp"].to_numpy() == _NO_TIME)]
         places = self.places[Reason.NO_TIME]
         places += [
@@ -93,8 +103,20 @@ class Tally:
             if place and field not in self.mapping.numbers and not plain_name(place).endswith((*found,)):
                 yield f"found no {place}; check --field {field}"
 
+    def _shared_ids(self) -> Iterator[str]:
+        """Report a user_id such as 0 that several browsers send."""
+        for user_id, browsers in sorted(self._browsers.items()):
+            if len(browsers) > 1:
+                yield (
+                    f"user_id {user_id} comes with {len(browsers):,} anonymous ids; "
+                    f"if it stands for many visitors, set --placeholder-ids={user_id}"
+                )
+
     def report(self) -> list[str]:
-        lines = [*self.remarks, *self._unused_names(), *self.rejects()]
+        lines = [*self.remarks, *self._unused_names(), *self.rejects(), *self._shared_ids()]
+        lines += (
+            [f"{self.noted:,} noted: impressions and identifies, which get no list"] if self.noted else []
+        )
         lines += [f"{self.ignored:,} ignored by type"] if self.ignored else []
         lines += (
             [f"{self.retimed:,} times in the future were replaced by the present"] if self.retimed else []

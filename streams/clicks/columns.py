@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from streams.clicks.placeholders import Placeholders
 from streams.clicks.rejects import Fault, Faults, Reason, shown
 from streams.events import MAX_ID_BYTES, MAX_QUERY_BYTES
 
@@ -139,9 +140,20 @@ def text_problem(text: str, limit: int) -> str | None:
     return f"{shown(text)} holds a NUL character" if "\0" in text else None
 
 
-def ids(column: Column, field: str, faults: Faults, limit: int = MAX_ID_BYTES) -> tuple[pa.Array, np.ndarray]:
-    """Return the ids exactly as given, and their sizes in bytes. Blank and invalid ones become empty."""
+def ids(
+    column: Column,
+    field: str,
+    faults: Faults,
+    limit: int = MAX_ID_BYTES,
+    placeholders: Placeholders | None = None,
+) -> tuple[pa.Array, np.ndarray]:
+    """Return the ids exactly as given, and their sizes in bytes.
+
+    Blank and invalid ones become empty, and so do `placeholders`.
+    """
     texts = as_text(column, field, Reason.BAD_ID, faults)
+    if placeholders and placeholders.may_be_in(column):
+        texts = placeholders.cleared(texts)
     suspect, sizes = _suspect_cells(texts, limit)
     cleared = {}
     for row, text in suspect.items():
@@ -166,38 +178,44 @@ def queries(column: Column) -> tuple[pa.Array, np.ndarray]:
     return replaced(texts, suspect), sizes > 0
 
 
-def values(column: Column, faults: Faults) -> np.ndarray:
+def values(
+    column: Column, faults: Faults, field: str = "value", dtype: type[np.floating] = np.float32
+) -> np.ndarray:
     """Return finite numbers, and NaN where there is none."""
+    return _numbers(column, faults, field).astype(dtype, copy=False)
+
+
+def _numbers(column: Column, faults: Faults, field: str) -> np.ndarray:
     if isinstance(column, list):
         if not set(map(type, column)) <= {int, float, Decimal, NoneType}:
-            return _values_by_cell(column, faults)
+            return _numbers_by_cell(column, faults, field)
     elif is_text(column.type):
         spellings = column.dictionary_encode(null_encoding="encode")
         found: Faults = {}
         codes = spellings.indices.to_numpy()
-        numbers: np.ndarray = _values_by_cell(spellings.dictionary.to_pylist(), found)[codes]
+        numbers: np.ndarray = _numbers_by_cell(spellings.dictionary.to_pylist(), found, field)[codes]
         for row in np.flatnonzero(np.isin(codes, list(found))).tolist():
             faults.setdefault(row, found[codes[row]])
         return numbers
     elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        return _values_by_cell(column.to_pylist(), faults)
+        return _numbers_by_cell(column.to_pylist(), faults, field)
     cells = column if isinstance(column, list) else column.to_numpy(zero_copy_only=False)
     with suppress(OverflowError):
         numbers = np.array(cells, np.float64)
         if not (np.abs(numbers) > _LARGEST_VALUE).any():
-            return numbers.astype(np.float32)
-    return _values_by_cell(_as_list(column), faults)
+            return numbers
+    return _numbers_by_cell(_as_list(column), faults, field)
 
 
-def _values_by_cell(cells: list[Any], faults: Faults) -> np.ndarray:
-    numbers = np.full(len(cells), np.nan, np.float32)
+def _numbers_by_cell(cells: list[Any], faults: Faults, field: str) -> np.ndarray:
+    numbers = np.full(len(cells), np.nan)
     for row, cell in enumerate(cells):
         if cell is None:
             continue
         try:
             numbers[row] = _value(cell)
         except (ValueError, TypeError, OverflowError):
-            faults.setdefault(row, Fault(Reason.BAD_VALUE, f"value is {shown(cell)}, not a usable number"))
+            faults.setdefault(row, Fault(Reason.BAD_VALUE, f"{field} is {shown(cell)}, not a usable number"))
     return numbers
 
 

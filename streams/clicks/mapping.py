@@ -9,32 +9,22 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import TypeAlias
 
-from streams.clicks.settings import VISITOR_FIELDS, ClickSettings
+from streams.clicks.field_names import (
+    COMMON_NAMES,
+    ENVELOPES,
+    ITEM_FIELDS,
+    ITEM_NAMES,
+    LIST_INDEX,
+    PARAMETER_FIELDS,
+    PARAMETERS,
+    PREFERRED_NAMES,
+    SESSION,
+    TRACKER_NAMES,
+)
+from streams.clicks.settings import DETAIL_FIELDS, VISITOR_FIELDS, ClickSettings
 
 KeyPath: TypeAlias = tuple[str, ...]
 
-# A fallback field. It becomes `user_id` in a record with no visitor key, and `anonymous_id` in a record
-# whose visitor keys are empty.
-SESSION = "session_id"
-
-# The built-in names of each field, best first.
-_BUILT_IN = {
-    "user_id": "user_id visitor_id customer_id member_id shopper_id distinct_id uid user visitor customer",
-    "anonymous_id": "anonymous_id anon_id user_pseudo_id device_id",
-    SESSION: "client_id cookie_id session_id session user_session visit_id",
-    "item_id": "item_id product_id sku sku_id article_id click_article_id content_id movie_id video_id "
-    "track_id song_id book_id listing_id asin isbn aid iid product_sku item_sku item product",
-    "event_type": "event_type event_name event action_type action behavior_type behaviour_type behavior "
-    "behaviour interaction_type interaction type",
-    "timestamp": "timestamp event_time event_timestamp ts timestamp_ms ts_ms time_ms click_timestamp "
-    "datetime occurred_at original_timestamp created_at unix_time epoch time event_date date",
-    "event_id": "event_id message_id insert_id",
-    "query": "query search_query search_term",
-    "value": "value rating event_value",
-    "events": "events batch",
-    "items": "items products item_ids product_ids line_items skus",
-}
-_ENVELOPES = ("properties", "event_properties", "data", "payload", "event", "ecommerce")
 _MAX_NAME_CHARS = 256
 
 
@@ -91,7 +81,8 @@ class FieldMapping:
 
     def __init__(self, settings: ClickSettings) -> None:
         self.given = {field: re.sub(r"\[\*?]", "", path) for field, path in settings.field.items()}
-        built_in = {field: _built_in_names(field) for field in _BUILT_IN if self.given.get(field) != ""}
+        wanted = [field for field in (*COMMON_NAMES, PARAMETERS) if self.given.get(field) != ""]
+        built_in = {field: _built_in_names(field) for field in wanted}
         if self.given.get("anonymous_id") == "":  # no anonymous visitors are wanted
             del built_in[SESSION]
         custom = {field: [path] for field, path in self.given.items() if path}
@@ -99,7 +90,7 @@ class FieldMapping:
         # A path such as products.id may lead through a list. It is a list of events if another field's path
         # leads through it too, and a list of items otherwise.
         above_item = _parents(self.given.get("item_id", ""))
-        others = [path for field, path in self.given.items() if field != "item_id"]
+        others = [path for field, path in self.given.items() if field not in ("item_id", *DETAIL_FIELDS)]
         shared = [name for name in above_item if any(name in _parents(path) for path in others)]
         lists = {"events": shared, "items": [name for name in above_item if name not in shared]}
         known = {plain_name(name) for name in custom.get("events", []) + built_in.get("events", [])}
@@ -110,9 +101,13 @@ class FieldMapping:
         in_event = _inside(custom["events"] + built_in.get("events", []), custom)
         self.event = FieldNames(in_event, built_in)
         in_item = _inside(in_event["items"] + built_in.get("items", []), in_event)
-        self.item = FieldNames(
-            {field: in_item.get(field, []) for field in ("item_id", "value")},
-            {"item_id": [*built_in.get("item_id", []), "id"], "value": built_in.get("value", [])},
+        item_names = {field: built_in.get(field, []) + ITEM_NAMES.get(field, []) for field in ITEM_FIELDS}
+        if "position" not in self.given:
+            item_names[LIST_INDEX] = ITEM_NAMES[LIST_INDEX]
+        self.item = FieldNames({field: in_item.get(field, []) for field in ITEM_FIELDS}, item_names)
+        self.parameters = FieldNames(
+            {field: custom.get(field, []) for field in PARAMETER_FIELDS},
+            {field: built_in.get(field, []) for field in PARAMETER_FIELDS},
         )
 
     def columns(self, names: list[str]) -> dict[str, list[int]]:
@@ -121,9 +116,8 @@ class FieldMapping:
         chosen = self.record.choose((name,) for at, name in enumerate(names) if at not in numbered.values())
         found = {field: [names.index(name) for (name,) in paths] for field, paths in chosen.items()}
         found |= {field: [at] for field, at in numbered.items()}
-        if sessions := found.pop(SESSION, None):
-            field = "anonymous_id" if found.keys() & VISITOR_FIELDS else "user_id"
-            found.setdefault(field, []).extend(sessions)
+        if SESSION in found and not found.keys() & VISITOR_FIELDS:
+            found["user_id"] = found.pop(SESSION)
         return found
 
     @property
@@ -133,10 +127,11 @@ class FieldMapping:
 
 
 def _built_in_names(field: str) -> list[str]:
-    names = _BUILT_IN[field].split()
+    names = COMMON_NAMES.get(field, "").split()
     # Inside an envelope, a key `value` can mean anything, so only `rating` is read there.
     nested = ["rating"] if field == "value" else names
-    return names + [f"{envelope}.{name}" for envelope in _ENVELOPES for name in nested]
+    enveloped = [f"{envelope}.{name}" for envelope in ENVELOPES for name in nested]
+    return PREFERRED_NAMES.get(field, []) + names + enveloped + TRACKER_NAMES.get(field, [])
 
 
 def _parents(path: str) -> list[str]:

@@ -12,8 +12,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streams.clicks.columns import first_filled, id_text
+from streams.clicks.envelopes import unwrap_clicks
+from streams.clicks.field_names import GA4_EVENT_KEYS, GENERIC_TYPE, PARAMETERS, SESSION
 from streams.clicks.json_records import Object, not_an_object
-from streams.clicks.mapping import SESSION, FieldMapping, FieldNames, KeyPath, plain_name
+from streams.clicks.mapping import FieldMapping, FieldNames, KeyPath, plain_name
 from streams.clicks.rejects import Fault, Faults, Reason
 from streams.clicks.settings import LIST_FIELDS, VISITOR_FIELDS
 from streams.clicks.validation import Rows
@@ -25,6 +27,8 @@ Columns: TypeAlias = dict[str, list[Any]]
 
 _EMPTY_OBJECT: Object = {}
 _MAX_PATHS = 128
+_LISTS = frozenset({*LIST_FIELDS, PARAMETERS})
+_VISITOR_KEYS = (*VISITOR_FIELDS, SESSION)
 _TOO_MANY = Fault(Reason.TOO_MANY_EVENTS, f"the record holds more than {MAX_EVENTS_PER_RECORD:,} events")
 _TOO_MUCH_COPIED = Fault(
     Reason.TOO_LARGE, f"the record's events repeat over {MAX_COPIED_TEXT:,} characters of it"
@@ -38,10 +42,16 @@ def rows_of(
 
     `faults` holds the objects that could not be parsed. `used` collects the keys that were read, by field.
     """
+    objects = unwrap_clicks(objects, mapping.given.values())
     events = _Events(_extract(objects, mapping.record, {}, used), np.arange(len(objects)), faults, used)
     for field, names in (("events", mapping.event), ("items", mapping.item)):
         if lists := _take_lists(events.columns, field, mapped=field in mapping.given):
             events.expand(lists, names, of_items=field == "items")
+    if PARAMETERS in events.columns:
+        parameters = list(map(_as_object, events.columns.pop(PARAMETERS)))
+        for field, column in _extract(parameters, mapping.parameters, {}, used).items():
+            own = events.columns.get(field)
+            events.columns[field] = list(first_filled([own, column])) if own else column
     index = np.zeros(len(events.record), np.int32)
     if len(index) > len(objects):
         index[:] = np.arange(len(index)) - np.searchsorted(events.record, events.record)
@@ -70,10 +80,15 @@ class _Events:
             entries[start : start + len(entry_list)] = entry_list
             if "event_id" in inherited:
                 _number_event_ids(inherited["event_id"], start, len(entry_list))
+            # An order's price, or a list's position, is not that of each of its items.
+            for field in inherited.keys() & ("price", "position") if len(entry_list) > 1 else ():
+                inherited[field][start : start + len(entry_list)] = [None] * len(entry_list)
         for row in [row for row, entry in enumerate(entries) if type(entry) is not dict]:
             if not of_items:
                 self.faults[row] = not_an_object(entries[row])
             entries[row] = {"item_id": entries[row]} if of_items else _EMPTY_OBJECT
+        if not of_items and any(map(contains, entries, repeat("name"))):
+            entries = [_with_ga4_type(entry) for entry in entries]
         self.columns = _extract(entries, names, inherited, self.used)
 
     def _sizes(self, lists: dict[int, list[Any]]) -> np.ndarray:
@@ -99,6 +114,23 @@ class _Events:
             sizes[first:end] = 0
             sizes[first], self.faults[first] = 1, _TOO_MANY if too_many[record] else _TOO_MUCH_COPIED
         return sizes
+
+
+def _with_ga4_type(event: Object) -> Object:
+    return event | {"event_name": event.get("name")} if event.keys() <= GA4_EVENT_KEYS else event
+
+
+def _as_object(parameters: list[Any] | None) -> Object:
+    """Merge a list of objects. One such as {"key": "a", "value": {"int_value": 1}} stands for {"a": 1}."""
+    merged: Object = {}
+    for entry in parameters or ():
+        if type(entry) is not dict:
+            continue
+        if type(key := entry.get("key")) is str and type(typed := entry.get("value")) is dict:
+            merged[key] = next((value for value in typed.values() if value is not None), None)
+        else:
+            merged |= entry
+    return merged
 
 
 def _number_event_ids(event_ids: list[Any], start: int, count: int) -> None:
@@ -144,20 +176,23 @@ def _extract(
         return cells
 
     found = {field: [read(field, path) for path in paths] for field, paths in chosen.items()}
-    for field in found.keys() & LIST_FIELDS:
+    for field in found.keys() & _LISTS:
         found[field] = [[cell if type(cell) is list else None for cell in cells] for cells in found[field]]
+    if len(types := found.get("event_type", ())) > 1 and any(map(contains, types, repeat(GENERIC_TYPE))):
+        specific = [[None if cell == GENERIC_TYPE else cell for cell in cells] for cells in types]
+        found["event_type"] = [*specific, *types]
+    sessions = found.pop(SESSION, None)
     for field, column in inherited.items():
         found.setdefault(field, []).append(column)
-    if sessions := found.pop(SESSION, None):
-        named = [False] * len(objects)
-        for field in VISITOR_FIELDS:
-            keys = [map(contains, holders[path], repeat(path[-1])) for path in chosen.get(field, [])]
-            above = [map(is_not, inherited[field], repeat(None))] if field in inherited else []
-            named = list(map(any, zip(named, *keys, *above, strict=True)))
+    if sessions:
+        paths = [path for field in VISITOR_FIELDS for path in chosen.get(field, [])]
+        keys = [map(contains, holders[path], repeat(path[-1])) for path in paths]
+        above = [map(is_not, inherited[field], repeat(None)) for field in inherited.keys() & _VISITOR_KEYS]
+        named = list(map(any, zip([False] * len(objects), *keys, *above, strict=True)))
         pairs = list(zip(first_filled(sessions), named, strict=True))
         found.setdefault("user_id", []).append([None if known else session for session, known in pairs])
         if any(named):
-            found.setdefault("anonymous_id", []).append([session for session, _ in pairs])
+            found.setdefault(SESSION, []).append([session for session, _ in pairs])
     return {field: first_filled(columns) for field, columns in found.items()}
 
 

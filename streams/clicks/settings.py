@@ -3,13 +3,17 @@
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import field_validator
+from pydantic import BeforeValidator, field_validator
 
-from streams.settings import FROM_COMMAS, FROM_PAIRS, SettingsGroup
+from streams.settings import FROM_COMMAS, FROM_PAIRS, RoleSettings
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
-CLICK_FIELDS = ("user_id", "anonymous_id", "item_id", "event_type", "timestamp", "event_id", "query", "value")
+DETAIL_FIELDS = ("order_id", "price", "quantity", "position", "recommendation_id")
+CLICK_FIELDS = (
+    *("user_id", "anonymous_id", "item_id", "event_type", "timestamp", "event_id", "query", "value"),
+    *DETAIL_FIELDS,
+)
 LIST_FIELDS = ("events", "items")
 VISITOR_FIELDS = ("user_id", "anonymous_id")
 
@@ -18,13 +22,19 @@ def plain_type(event_type: str) -> str:
     return event_type.strip().lower()
 
 
-class ClickSettings(SettingsGroup):
+def _as_texts(ids: object) -> object:
+    return [str(id_) if type(id_) is int else id_ for id_ in ids] if isinstance(ids, list) else ids
+
+
+class ClickSettings(RoleSettings):
     field: Annotated[dict[str, str], FROM_PAIRS] = {}  # noqa: RUF012
     """Where a field is found: user_id=client, item_id=properties.sku, or a column number as in item_id=3."""
     event_aliases: Annotated[dict[str, str], FROM_PAIRS] = {}  # noqa: RUF012
     """Other names for event types, as in pv=view,addtocart=cart."""
     ignore_events: Annotated[tuple[str, ...], FROM_COMMAS] = ()
     """Event types to count and leave out."""
+    placeholder_ids: Annotated[tuple[str, ...], FROM_COMMAS, BeforeValidator(_as_texts)] = ()
+    """Visitor ids that stand for no visitor, as in 0,guest. These extend the usual ones, such as null."""
     time_zone: str = "UTC"
     """Time zone for timestamps that have none, as in Europe/Berlin."""
     date_order: DateOrder | None = None

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 
 from streams.clicks.validation import MAX_AHEAD_MS
 from streams.errors import NextclickError
-from streams.events import EventBatch, Kind, make_batch
+from streams.events import EventBatch, Kind, has_details, is_event, make_batch, with_details
 from streams.jit.hash_table import ABSENT, Lookup, enter, find, lookup_of
 from streams.jit.kernels import Flags, Longs, kernel
 from streams.jit.strings import keys_of, texts_of
@@ -201,7 +201,7 @@ class Erasures:
     def covers(self, batch: EventBatch, times_ms: Longs, origin: Origin) -> Flags:
         """Flag the clicks that an erasure covers, by their time or by their offset."""
         cutoffs_ms = self.cutoffs_of(batch["user_id"])
-        erased = (cutoffs_ms != NEVER) & (batch["kind"].to_numpy() < Kind.IGNORED)
+        erased = (cutoffs_ms != NEVER) & is_event(batch["kind"].to_numpy())
         covered: Flags = erased & (times_ms <= cutoffs_ms)
         if len(later := np.flatnonzero(erased & ~covered)):
             for row, value in zip(later.tolist(), self._values_of(batch["user_id"].take(later)), strict=True):
@@ -223,6 +223,7 @@ class Erasures:
             return batch
         places = {name: batch[name] for name in ("record", "index")}
         blank = make_batch(len(batch), kind=np.full(len(batch), Kind.IGNORED, np.uint8), **places)
+        blank = with_details(blank) if has_details(batch) else blank
         return pa.record_batch(
             [pc.if_else(covered, *pair) for pair in zip(blank.columns, batch.columns, strict=True)],
             schema=batch.schema,

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streams.erasure.ledger import Erasures
-from streams.events import EventBatch, Kind
+from streams.events import EventBatch, Kind, has_details, with_details
 from streams.jit.kernels import Bytes, Flags, Ints, Longs
 from streams.positions import MAX_ROWS, HighWaterMarks, Source
 from streams.repartition.codec import NO_SOURCE, PACKED_SCHEMA, ForeignRecordError, first_deliveries, unpack
@@ -19,7 +19,7 @@ from streams.visitors.views import Views
 log = logging.getLogger("nextclick")
 
 _NO_ROWS = pa.RecordBatch.from_pylist([], PACKED_SCHEMA)
-_OUTCOMES: dict[int, str] = {Kind.RETIMED_CLICK: "retimed", Kind.IGNORED: "ignored"}
+_OUTCOMES: dict[int, str] = {Kind.RETIMED_CLICK: "retimed", Kind.IGNORED: "ignored", Kind.NOTED: "noted"}
 
 # One partition's records, as (offset, value), and its high-water marks.
 Part: TypeAlias = tuple[Iterable[tuple[int, bytes | None]], HighWaterMarks]
@@ -65,17 +65,17 @@ class _Unpacked(NamedTuple):
 
 
 def gather(
-    parts: Sequence[Part], erasures: Erasures, next_seqs: list[int] | None = None
+    parts: Sequence[Part], erasures: Erasures, next_seqs: list[int] | None = None, *, keep_noted: bool = False
 ) -> RepartitionedBatch:
     """Unpack the parts' records into one batch, without repeats and ignored, rejected or erased events.
 
     Each part's high-water marks and its entry in `next_seqs` are raised in place. A caller that does not
-    use `seq` may leave `next_seqs` out.
+    use `seq` may leave `next_seqs` out. Noted events are counted, and dropped unless `keep_noted` is set.
     """
     rows = _unpack_parts(parts, next_seqs or [0] * len(parts))
     batch, seq, position, part, source, sources, counts, waits, clock_ms = rows
     keep = first_deliveries(batch, part, source, sources, [high_water for _, high_water in parts])
-    _count_and_drop(rows, _kinds_after_erasure(rows, erasures), keep)
+    _count_and_drop(rows, _kinds_after_erasure(rows, erasures), keep, keep_noted)
     if not keep.all():
         batch, clock_ms = batch.filter(keep), clock_ms[keep]
         seq, position, part, source = seq[keep], position[keep], part[keep], source[keep]
@@ -117,6 +117,8 @@ def _unpack_parts(parts: Sequence[Part], next_seqs: list[int]) -> _Unpacked:
             first_sources.append(len(renumbered) + 1)
             renumbered += [NO_SOURCE, *(numbers.setdefault(source, len(numbers)) for source in own_sources)]
 
+    if any(map(has_details, pieces)):
+        pieces = list(map(with_details, pieces))
     batch, sizes = pa.concat_batches(pieces), np.array([len(piece) for piece in pieces])
     firsts = np.array([first_seqs, first_positions]) - (np.cumsum(sizes) - sizes)
     seq, position = np.repeat(firsts, sizes, axis=1) + np.arange(len(batch))
@@ -128,7 +130,7 @@ def _unpack_parts(parts: Sequence[Part], next_seqs: list[int]) -> _Unpacked:
 
 
 def _kinds_after_erasure(rows: _Unpacked, erasures: Erasures) -> Bytes:
-    """Return each row's kind, with IGNORED for an erased click."""
+    """Return each row's kind, with IGNORED for an erased event."""
     batch = rows.batch
     kinds: Bytes = batch["kind"].to_numpy()
     # An erasure's row may arrive before its record on the erasures topic does.
@@ -142,13 +144,16 @@ def _kinds_after_erasure(rows: _Unpacked, erasures: Erasures) -> Bytes:
     return np.where(erased, Kind.IGNORED, kinds)
 
 
-def _count_and_drop(rows: _Unpacked, kinds: Bytes, keep: Flags) -> None:
-    """Count the retimed, ignored and rejected rows among `keep`, and clear it for the last two kinds."""
-    if len(counted := np.flatnonzero(keep & (kinds != Kind.CLICK) & (kinds < Kind.TICK))):
+def _count_and_drop(rows: _Unpacked, kinds: Bytes, keep: Flags, keep_noted: bool) -> None:
+    """Count the retimed, noted, ignored and rejected rows among `keep`, and clear it for those to drop."""
+    if not kinds.any():  # all are plain clicks
+        return
+    is_control = (kinds == Kind.TICK) | (kinds == Kind.ERASURE)
+    if len(counted := np.flatnonzero(keep & (kinds != Kind.CLICK) & ~is_control)):
         parts, reasons = rows.part[counted].tolist(), rows.batch["event_type"].take(counted).to_pylist()
         for number, kind, reason in zip(parts, kinds[counted].tolist(), reasons, strict=True):
             rows.counts[number][_OUTCOMES.get(kind) or f"rejected:{reason}"] += 1
-        keep &= (kinds != Kind.IGNORED) & (kinds != Kind.REJECTED)
+        keep &= (kinds != Kind.IGNORED) & (kinds != Kind.REJECTED) & (keep_noted | (kinds != Kind.NOTED))
 
 
 def outcomes(arrivals: RepartitionedBatch, views: Views) -> list[Counter[str]]:

@@ -1,7 +1,8 @@
 """Records of the events topic: each packs many events for one partition, with the source of each.
 
-Format 2 is a MessagePack array of the format, the sources, an Arrow record batch of PACKED_SCHEMA, and the
-three times that `Unpacked` lists. Format 1 has only the first of those times.
+Format 2 is a MessagePack array of the format, the sources, an Arrow record batch, the three times that
+`Unpacked` lists, and whether the batch has details. Its columns are those of events, then `source`.
+Format 1 ends with the first of those times, and has no details and no noted events.
 """
 
 import time
@@ -14,7 +15,7 @@ import pyarrow as pa
 
 from streams.erasure.ledger import Ends, encode_value
 from streams.errors import NextclickError
-from streams.events import EVENT_SCHEMA, EventBatch, Kind, make_batch
+from streams.events import DETAILED_SCHEMA, EVENT_SCHEMA, EventBatch, Kind, has_details, is_event, make_batch
 from streams.jit.kernels import Flags, Ints, Longs, kernel
 from streams.jit.strings import texts_of
 from streams.partitioner import partitions_of, rows_by_partition
@@ -25,6 +26,7 @@ MAX_BYTES = 500_000
 NO_SOURCE = -1  # of a tick or an erasure
 
 PACKED_SCHEMA = EVENT_SCHEMA.append(pa.field("source", pa.int32()))
+_DETAILED_PACKED_SCHEMA = DETAILED_SCHEMA.append(PACKED_SCHEMA.field("source"))
 
 
 class ForeignRecordError(Exception):
@@ -48,6 +50,7 @@ class _Packed(msgspec.Struct, array_like=True):
     since_ms: int
     clock_ms: int = 0
     packed_us: int = 0
+    detailed: bool = False
 
 
 class _AnyFormat(msgspec.Struct, array_like=True):
@@ -59,10 +62,12 @@ _decode_format = msgspec.msgpack.Decoder(_AnyFormat).decode
 
 
 def with_sources(batch: EventBatch, offsets: Longs, source_of_row: Ints) -> pa.RecordBatch:
-    """Return the batch in PACKED_SCHEMA, with each row's source and its offset there."""
+    """Return the batch with each row's source and its offset there."""
     columns = [*batch.columns, pa.array(source_of_row)]
     columns[EVENT_SCHEMA.get_field_index("record")] = pa.array(offsets)
-    return pa.RecordBatch.from_arrays(columns, schema=PACKED_SCHEMA)
+    return pa.RecordBatch.from_arrays(
+        columns, schema=_DETAILED_PACKED_SCHEMA if has_details(batch) else PACKED_SCHEMA
+    )
 
 
 def control_rows(kind: Kind, visitors: Sequence[bytes], times_ms: Sequence[int]) -> pa.RecordBatch:
@@ -86,7 +91,15 @@ def pack(
     if len(rows) <= MAX_ROWS and len(message := rows.serialize()) <= MAX_BYTES:
         # An erasure may come from any machine, whose clock must not move `seq`.
         packed_us = time.time_ns() // 1000 if sources else 0
-        packed = _Packed(EVENTS_FORMAT, list(sources), memoryview(message), since_ms, clock_ms, packed_us)
+        packed = _Packed(
+            EVENTS_FORMAT,
+            list(sources),
+            memoryview(message),
+            since_ms,
+            clock_ms,
+            packed_us,
+            has_details(rows),
+        )
         yield msgspec.msgpack.encode(packed)
     else:
         yield from pack(rows.slice(0, len(rows) // 2), sources, since_ms, clock_ms)
@@ -110,7 +123,7 @@ def packed_by_visitor(
     rows = with_sources(batch, offsets[numbers], source_of_record[numbers])
     partition_of_row = partitions_of(texts_of(batch["user_id"]), partitions)
     # Ignored and rejected events are only counted. Those with no visitor would all hash to one partition.
-    counted_only = batch["kind"].to_numpy() >= Kind.IGNORED
+    counted_only = ~is_event(batch["kind"].to_numpy())
     partition_of_row[counted_only] = offsets[numbers[counted_only]] % partitions
     groups = rows_by_partition(partition_of_row)
     rows, packed = rows.take(np.concatenate([own for _, own in groups])) if groups else rows, {}
@@ -127,7 +140,9 @@ def unpack(value: bytes | None) -> Unpacked:
                 f"the events topic holds format {found}, of a newer release; upgrade nextclick"
             )
         packed = _decode(value or b"")
-        rows = pa.ipc.read_record_batch(packed.rows, PACKED_SCHEMA)
+        rows = pa.ipc.read_record_batch(
+            packed.rows, _DETAILED_PACKED_SCHEMA if packed.detailed else PACKED_SCHEMA
+        )
         return Unpacked(rows, packed.sources, packed.since_ms, packed.clock_ms, packed.packed_us)
     except (msgspec.DecodeError, pa.ArrowException, OSError, EOFError) as error:
         raise ForeignRecordError(str(error)) from error

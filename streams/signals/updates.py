@@ -6,6 +6,7 @@ import numpy as np
 
 from streams.jit.kernels import Bytes, Floats, Longs, Record, Records, kernel, step
 from streams.jit.strings import NO_KEY
+from streams.roles import usual_weight
 from streams.signals.searches import latest_search, search_keys
 from streams.visitors.views import MAX_KEPT, Views
 
@@ -37,7 +38,7 @@ class SignalUpdates(NamedTuple):
 
 
 class TypeWeights(Protocol):
-    """The weight of each event type. Types that are not listed weigh 1."""
+    """The weights of some event types. The others weigh what is usual for their role."""
 
     @property
     def type_keys(self) -> Longs: ...
@@ -47,11 +48,11 @@ class TypeWeights(Protocol):
 
 
 @step
-def weight_of(types: TypeWeights, key: int) -> float:
+def weight_of(types: TypeWeights, key: int, role: int) -> float:
     for i in range(len(types.type_keys)):
         if types.type_keys[i] == key:
             return float(types.type_weights[i])
-    return 1.0
+    return usual_weight(role)
 
 
 @step
@@ -66,12 +67,12 @@ def _added_weight(views: Views, view: Record, types: TypeWeights) -> tuple[float
         if views.kept[place] == view.event:
             own_place = place
         elif event.item == own.item:
-            counted = max(counted, weight_of(types, event.type))
+            counted = max(counted, weight_of(types, event.type, event.role))
     span_ms = views.events[views.kept[view.end - 1]].time_ms - views.events[views.kept[view.start]].time_ms
     crawling = view.end - view.start == MAX_KEPT and span_ms < CRAWLER_MS
     if own.item == NO_KEY or own_place < 0 or crawling:
         return 0.0, own_place
-    return max(weight_of(types, own.type) - counted, 0.0), own_place
+    return max(weight_of(types, own.type, own.role) - counted, 0.0), own_place
 
 
 @step
@@ -95,7 +96,7 @@ def fill_updates(views: Views, seq: Longs, searches: Longs, types: TypeWeights, 
         own, session_first = views.events[view.event], view.end - view.session_events
         update.seq, update.time_ms, update.user, update.item = seq[view.row], own.time_ms, view.user, own.item
         update.text_at, update.text_size = own.item_at, own.item_size
-        update.first = update.weight == weight_of(types, own.type)
+        update.first = update.weight == weight_of(types, own.type, own.role)
         update.regular = _is_regular(views, view, own.item)
         update.query = latest_search(views, searches, session_first, own_place)
         earlier, found = update.earlier, 0

@@ -8,9 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from streams.errors import NextclickError
-from streams.events import EventBatch, Kind, make_batch
-from streams.jit.kernels import Bytes, Floats, Ints, Longs, Record, Records, kernel, step
+from streams.events import MAX_TYPE_BYTES, EventBatch, Kind, has_details, make_batch
+from streams.jit.hash_table import Lookup
+from streams.jit.kernels import Bytes, Flags, Floats, Ints, Longs, Record, Records, kernel, step
 from streams.jit.strings import NO_KEY, Texts, key_of, keys_of, texts_of, unpack
+from streams.roles import EventRoles, Role, find_role
 from streams.settings import BehaviourSettings, milliseconds
 from streams.visitors import sessions
 from streams.visitors.clock import MAX_LAG_MS
@@ -31,6 +33,8 @@ from streams.visitors.state_codec import (
 from streams.visitors.views import EVENT, MAX_KEPT, VIEW, Views
 
 _TICK, _ERASURE = int(Kind.TICK), int(Kind.ERASURE)
+_NEGATIVE = int(Role.NEGATIVE)
+_NO_RETURNS = np.empty(0, np.bool_)
 
 
 class Visitors(NamedTuple):
@@ -76,9 +80,27 @@ class _Rows(NamedTuple):
     event_id: Longs
 
 
+@step
+def _assign_roles(histories: Histories, roles: Lookup, scratch: Bytes) -> None:
+    """Give each event its role, and take the item's key from those that show no interest in it."""
+    type_key, role = NO_KEY, 0
+    for event in histories.events:
+        if event.type != type_key:
+            name = histories.text[event.type_at : event.type_at + min(event.type_size, len(scratch))]
+            type_key, role = event.type, find_role(roles, name, scratch)
+        event.role = max(role, _NEGATIVE) if event.returned else role
+        if event.role >= _NEGATIVE:
+            event.item = NO_KEY
+
+
 @kernel
-def _load_histories(histories: Histories, rows: _Rows, bounds: Ints) -> None:
-    """Fill the event table: row i at slot i, then the states. `bounds` delimits `histories.text`."""
+def _load_histories(
+    histories: Histories, rows: _Rows, bounds: Ints, returned: Flags, roles: Lookup, scratch: Bytes
+) -> None:
+    """Fill the event table: row i at slot i, then the states. `bounds` delimits `histories.text`.
+
+    `returned` flags the rows with a negative quantity, or is empty.
+    """
     visitors, count, text = len(histories.visitors), len(rows.kind), histories.text
     slot = count
     for number in range(visitors):
@@ -97,6 +119,8 @@ def _load_histories(histories: Histories, rows: _Rows, bounds: Ints) -> None:
         event.type = key_of(text, bounds[type_], bounds[type_ + 1])
         event.time_ms, event.value, event.event_id = rows.time_ms[row], rows.value[row], rows.event_id[row]
         event.summarised, event.revision = False, 0
+        event.returned = row < len(returned) and returned[row]
+    _assign_roles(histories, roles, scratch)
 
 
 @step
@@ -240,6 +264,7 @@ class Behaviour:
 
     def __init__(self, settings: BehaviourSettings) -> None:
         self.rules = SessionRules.of(settings)
+        self._roles = EventRoles(settings.event_roles).lookup()
 
     def apply(
         self,
@@ -255,7 +280,7 @@ class Behaviour:
         has a slow clock, and their session stays open that much longer. `cutoffs_ms` has each visitor's
         time of erasure, for a state that outlived it.
         """
-        rows, histories, capacity = _open_histories(batch, visitors, states)
+        rows, histories, capacity = _open_histories(batch, visitors, states, self._roles)
         views, summaries = _allocate_output(rows, histories, capacity)
         if cutoffs_ms is not None:
             _drop_erased(histories, cutoffs_ms)
@@ -277,7 +302,7 @@ class Behaviour:
         it is the visitor's newest already. Events up to the row's erasure cutoff are left out.
         """
         visitors = Visitors(batch["user_id"], pa.array(np.arange(len(batch), dtype=np.int32)).to_numpy())
-        rows, histories, capacity = _open_histories(batch, visitors, states)
+        rows, histories, capacity = _open_histories(batch, visitors, states, self._roles)
         views, summaries = _allocate_output(rows, histories, capacity)
         _drop_erased(histories, cutoffs_ms)
         _fill_request_views(histories, self.rules, views, summaries)
@@ -304,7 +329,7 @@ def _allocate_output(rows: _Rows, histories: Histories, capacity: Longs) -> tupl
 
 
 def _open_histories(
-    batch: EventBatch, visitors: Visitors, states: Sequence[bytes]
+    batch: EventBatch, visitors: Visitors, states: Sequence[bytes], roles: Lookup
 ) -> tuple[_Rows, Histories, Longs]:
     """Return the batch's working tables, and the most events each visitor can come to hold in them."""
     rows = _Rows(
@@ -325,5 +350,6 @@ def _open_histories(
     table["at"] = np.cumsum(capacity) - capacity
     events = np.empty(len(batch) + sizes.sum(), EVENT)
     histories = Histories(table, np.empty(capacity.sum(), np.int32), events, text.data)
-    _load_histories(histories, rows, text.offsets)
+    returned = batch["quantity"].to_numpy() < 0 if has_details(batch) else _NO_RETURNS
+    _load_histories(histories, rows, text.offsets, returned, roles, np.empty(MAX_TYPE_BYTES, np.uint8))
     return rows, histories, capacity

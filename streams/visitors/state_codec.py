@@ -5,7 +5,7 @@ Format 2, with numbers as varints and texts as a size and UTF-8:
     format, event count, lead (0, or 1 + the ms from a cut session's start to the oldest kept event), lag (s)
     per event: flags, ms since the previous one, item, [type], [query], [event id], [value], [revision]
 
-Format 1 has no lag.
+Format 1 has no lag, and no flag for a negative quantity.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ NOT_CUT = -1
 MAX_EVENT_OVERHEAD = 48  # stored bytes of an event, besides its texts
 MAX_HEADER = 24
 
-_SUMMARISED, _NEW_TYPE, _QUERY, _EVENT_ID, _VALUE, _REVISION = (1 << bit for bit in range(6))
+_SUMMARISED, _NEW_TYPE, _QUERY, _EVENT_ID, _VALUE, _REVISION, _RETURNED = (1 << bit for bit in range(7))
 
 # The visitor's events are `events[order[at : at + size]]`, oldest first. `cut_start_ms` is the start of the
 # oldest one's session if that session has lost events, else NOT_CUT. `lag_ms` is how far their newest event
@@ -122,7 +122,7 @@ def read_state(histories: Histories, visitor: Record, at: int, first_event: int)
             event.value = np.uint32(bits).view(np.float32)
         if flags & _REVISION:
             event.revision, at = _read(text, at)
-        event.summarised = flags & _SUMMARISED
+        event.summarised, event.returned = flags & _SUMMARISED, flags & _RETURNED
     if lead:
         visitor.cut_start_ms = event_at(histories, visitor, 0).time_ms - (lead - 1)
 
@@ -141,7 +141,7 @@ def write_state(histories: Histories, visitor: Record, out: Bytes, at: int) -> i
     time_ms = type_key = 0
     for place in range(visitor.size):
         event = event_at(histories, visitor, place)
-        flags_at, flags = at, _SUMMARISED if event.summarised else 0
+        flags_at, flags = at, _SUMMARISED * event.summarised | _RETURNED * event.returned
         at = _write(out, at + 1, event.time_ms - time_ms)
         at = _write_text(out, at, text, event.item_at, event.item_size)
         if event.type != type_key:

@@ -9,7 +9,8 @@ from streams.jit.kernels import Bytes, Ints, Records
 MAX_COUNTED = 1000  # sessions and windows are exact up to this many events
 MAX_KEPT = MAX_COUNTED + 1  # the extra one shows whether the limit was exceeded
 
-# `item`, `type` and `event_id` are keys (see `streams.jit.strings`). A search may have no item: NO_KEY.
+# `item`, `type` and `event_id` are keys (see `streams.jit.strings`). `item` is NO_KEY if the event
+# shows interest in none: a search may have no item, and a negative event keeps only its item's text.
 # Text is `Views.text[x_at : x_at + x_size]`.
 EVENT = np.dtype(
     [
@@ -25,7 +26,9 @@ EVENT = np.dtype(
         ("type_size", np.int16),
         ("query_size", np.int16),
         ("summarised", np.bool_),  # a published session summary counts it
+        ("role", np.uint8),  # a `streams.roles.Role`
         ("revision", np.int32),  # of the published summary whose session began here, else 0
+        ("returned", np.bool_),  # it has a negative quantity
     ],
     align=True,
 )

@@ -168,7 +168,7 @@ def test_the_docs_list_every_series_and_alert(series):
 
 
 def test_a_worker_counts_the_traffic(site):
-    outcomes = {"accepted": 3, "duplicate": 1, "ignored": 0, "rejected": 3}
+    outcomes = {"accepted": 3, "duplicate": 1, "ignored": 0, "noted": 0, "rejected": 3}
     assert site.values("nextclick_events_total") == outcomes
     reasons = site.values("nextclick_rejected_events_total")
     assert {reason: events for reason, events in reasons.items() if events} == {"bad_json": 2, "no_user": 1}

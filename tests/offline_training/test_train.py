@@ -38,7 +38,6 @@ def test_the_logs_chunks_do_not_matter():
         pytest.param(log_of("aabb", "xxxx"), id="one item"),
         pytest.param(log_of("aabb", ["", "x", "", ""]), id="searches"),
         pytest.param(log_of("abab", "xyzx", minutes=[0] * 4), id="no times"),
-        pytest.param(log_of("aa", "xy", types=["dislike"] * 2), id="no positive feedback"),
     ],
 )
 def test_a_tiny_log_trains_with_the_defaults(log):
@@ -48,10 +47,19 @@ def test_a_tiny_log_trains_with_the_defaults(log):
     assert model.parameters.hmm.emissions.sum(axis=0) == pytest.approx(1)
 
 
-@pytest.mark.parametrize("log", [log_of([], []), log_of("a", [""])], ids=["empty", "searches alone"])
+@pytest.mark.parametrize(
+    "log",
+    [log_of([], []), log_of("a", [""]), log_of("aa", "xy", types=["dislike"] * 2)],
+    ids=["empty", "searches alone", "dislikes alone"],
+)
 def test_a_log_without_items_is_refused(log):
-    with pytest.raises(NextclickError, match="no event with an item"):
+    with pytest.raises(NextclickError, match="no interest in an item"):
         trained(log)
+
+
+def test_a_log_whose_events_all_weigh_nothing_trains():
+    model = trained(log_of("aa", "xy"), event_weights="view=0")
+    assert all(np.isfinite(array).all() for array in tensors_of(model).values())
 
 
 def test_the_vocabulary_keeps_the_most_frequent_items():

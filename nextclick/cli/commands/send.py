@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import uvloop
 
-from nextclick.click_logs import read_events
 from nextclick.runtime.sending import send_events
 from nextclick.settings import Settings
+from offline_training.readers import read_log
 
 
 def ending_now(events: pa.Table) -> pa.Table:
@@ -21,6 +21,9 @@ def ending_now(events: pa.Table) -> pa.Table:
 
 
 def run_send(settings: Settings, logs: Sequence[str], end_now: bool) -> None:
-    events = read_events(logs, settings)
+    log = read_log(logs, settings, keep_noted=True)  # for the archive
+    for line in log.report():
+        print(line, file=sys.stderr)
+    events = log.events
     uvloop.run(send_events(ending_now(events) if end_now else events, settings, progress=True))
     print(f"sent {len(events):,} events to {settings.clicks_topic[0]}", file=sys.stderr)

@@ -248,7 +248,7 @@ def test_a_damaged_file_is_named_and_does_not_stop_the_archiver(tmp_path, caplog
 def test_a_newer_format_asks_for_an_upgrade(tmp_path, monkeypatch):
     (topic := Topic()).take_numbered(0, 1)
     with monkeypatch.context() as patch:
-        patch.setattr(files, "ARCHIVE_FORMAT", 2)
+        patch.setattr(files, "ARCHIVE_FORMAT", 3)
         Archiver(str(tmp_path), topic).work()
     with pytest.raises(NextclickError, match="upgrade"):
         span(tmp_path)
@@ -260,3 +260,26 @@ def test_the_columns_have_plain_types_for_other_tools(tmp_path):
     table = pq.read_table(tmp_path / "nextclick")
     assert table["timestamp"].type == pa.timestamp("ms", "UTC")
     assert table.select(["query", "value", "seq"]).to_pylist() == [{"query": None, "value": None, "seq": 0}]
+
+
+def test_details_and_noted_events_are_kept_and_training_reads_only_clicks(tmp_path):
+    details = {"anonymous_id": "a", "order_id": "o", "price": 19.99, "quantity": -1, "position": 3}
+    details["recommendation_id"] = "r"
+    (topic := Topic()).take_numbered(0, 1)
+    types = {1: "purchase", 2: "impression", 3: "promo"}
+    topic.take([{"user_id": "u", "item_id": n, "type": name, **details} for n, name in types.items()], 1)
+    Archiver(str(tmp_path), topic).work()
+    rows = pq.read_table(tmp_path / "nextclick")
+    assert rows.select(list(details)).to_pylist() == [dict.fromkeys(details), *[details] * 3]
+    assert rows["noted"].to_pylist() == [False, False, True, False]
+    assert TrainingSpan(load_settings({"archive": str(tmp_path)})).measure()[0] == 3
+    assert items(tmp_path, event_roles="promo=impression") == [0, 1]
+    assert span(tmp_path)["quantity"][1].as_py() == -1
+
+
+def test_an_erasure_covers_noted_events_at_intake():
+    values = [json.dumps({"type": "identify", "userId": user, "anonymousId": "a"}).encode() for user in "uv"]
+    (erasures := Erasures()).read([entry_of("u", 5, {})])
+    batch = ClickDecoder(ClickSettings()).decode(values, [1, 1], 1)
+    kept = erasures.ignore_early(batch, [1, 1], lambda number: (Source("clicks", "c", 0), number))
+    assert (kept["user_id"].to_pylist(), kept["anonymous_id"].to_pylist()) == (["", "v"], ["", "a"])

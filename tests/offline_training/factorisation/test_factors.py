@@ -81,7 +81,10 @@ def test_explicit_taste_predicts_ratings_it_has_not_seen():
 
 def ratings(log, **settings):
     return ratings_of(
-        log, dataset_of(log, 10, BehaviourSettings()), feedback_of(log, TrainingSettings(**settings))
+        log,
+        dataset_of(log, 10, BehaviourSettings()),
+        feedback_of(log, TrainingSettings(**settings)),
+        BehaviourSettings(),
     )
 
 
