@@ -210,6 +210,8 @@ class ListenSettings(SettingsGroup):
 
 
 class TransportSettings(KafkaSettings, StateSettings):
+    posted_topic: TopicName | None = None
+    """The topic that events posted over HTTP go to, which workers read too; NAME-posted if unset."""
     recommendations_topic: TopicName = "recommendations"
     """The topic that lists go to."""
     sessions_topic: TopicName = "sessions"
@@ -223,6 +225,10 @@ class TransportSettings(KafkaSettings, StateSettings):
     snapshot_every: Duration = timedelta(minutes=5)
     """How often the live signals are saved. A starting worker loads the snapshot, and replays the signal
     updates since."""
+
+    @property
+    def posted(self) -> str:
+        return self.posted_topic or f"{self.name}-posted"
 
     @property
     def events(self) -> str:
@@ -245,6 +251,6 @@ class TransportSettings(KafkaSettings, StateSettings):
         outputs = [self.recommendations_topic, self.sessions_topic, self.dead_letters_topic]
         outputs += [self.events, self.signals, self.snapshots, self.erasures, self.catalog_topic]
         for topic in outputs:
-            if outputs.count(topic) > 1 or topic in self.clicks_topic:
+            if outputs.count(topic) > 1 or topic in (*self.clicks_topic, self.posted):
                 raise ValueError(f"the topic {topic} is named for two jobs; give each its own")
         return self

@@ -18,9 +18,9 @@ import uvloop
 
 from benchmarks.support.data import log_path
 from nextclick.runtime.sending import send_events
+from nextclick.settings import load_settings
 from nextclick.stack import local_stack
 from streams.events import make_batch
-from streams.settings import KafkaSettings
 from tests.support.installation import Installation
 from tests.support.servers import redis_client
 from tests.support.traffic import START_MS
@@ -67,7 +67,9 @@ def run(log: str, millions: int) -> dict[str, Any]:
                 return site.counts()["accepted"] == len(users) + (step + 1) * _STEP
 
             uvloop.run(
-                send_events(_strangers(step), KafkaSettings(kafka=(site.kafka,), clicks_topic=(site.clicks,)))
+                send_events(
+                    _strangers(step), load_settings({"kafka": site.kafka, "clicks_topic": site.clicks})
+                )
             )
             site.wait_for(sampled, 3600, 0.5)
             site.delete_records(site.lists)  # for the disk

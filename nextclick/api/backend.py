@@ -17,7 +17,7 @@ from nextclick.api.state_reader import StateReader, UnavailableError
 from nextclick.erasure.recording import record_erasure
 from nextclick.monitoring.metrics import ServingMetrics
 from nextclick.runtime.sending import send_changes
-from nextclick.runtime.wiring import Components, open_components
+from nextclick.runtime.wiring import Components, open_components, posting_refusal
 from nextclick.settings import Settings
 from streams.catalog_records import CatalogItem
 from streams.errors import NextclickError
@@ -124,13 +124,15 @@ class Backend:
         await self._write(send(self._components.producer))
 
     async def post_events(self, values: Sequence[bytes]) -> None:
-        """Send the records to the first click topic. If any would be rejected, raise and send none."""
+        """Send the records to the topic of posted events. If any would be rejected, raise and send none."""
+        if self.settings.posted not in self._components.click_topics:
+            raise UnavailableError(posting_refusal(self.settings))
         now_ms = time.time_ns() // 1_000_000
         batch = self._components.decoder.decode(values, [now_ms] * len(values), now_ms)
         for row in batch.filter(batch["kind"].to_numpy() == Kind.REJECTED).slice(0, 1).to_pylist():
             raise NextclickError(f"event {row['record']}: {row['event_type']}: {row['query']}")
         keys = batch["user_id"].filter(batch["index"].to_numpy() == 0)
-        await self._write(self._components.producer.send_keyed(self.settings.clicks_topic[0], keys, values))
+        await self._write(self._components.producer.send_keyed(self.settings.posted, keys, values))
 
     async def change_catalog(self, changes: Mapping[str, CatalogItem | None]) -> None:
         await self._write(send_changes(self.settings, self._components.producer, changes))

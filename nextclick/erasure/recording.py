@@ -33,7 +33,7 @@ def _keep_copy(settings: Settings, key: bytes, value: bytes) -> None:
 
 
 async def _click_ends(settings: Settings, cluster: Cluster) -> Ends:
-    topics = await cluster.describe(settings.clicks_topic)
+    topics = await cluster.describe(settings.clicks_topic, if_allowed=settings.posted)
     ends: Ends = {f"{name}/{topic.id}": {} for name, topic in topics.items()}
     for (name, partition), end in (await end_offsets(settings, topics)).items():
         ends[f"{name}/{topics[name].id}"][partition] = end

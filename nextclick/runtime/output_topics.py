@@ -63,7 +63,7 @@ async def _check(
     former_clicks: Collection[str],
 ) -> None:
     topic, origins = getattr(settings, setting), set()
-    ours = {"", *settings.clicks_topic, *former_clicks, settings.dead_letters_topic}
+    ours = {"", *settings.clicks_topic, settings.posted, *former_clicks, settings.dead_letters_topic}
     async with aclosing(sample(settings, cluster, topic)) as records:
         async for record in records:
             if record.value is not None:  # a tombstone does not show who wrote it

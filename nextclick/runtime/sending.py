@@ -10,11 +10,11 @@ from aiokafka.errors import KafkaError, MessageSizeTooLargeError
 from rich.console import Console
 from rich.progress import track
 
+from nextclick.runtime.topics import topic_configs
 from nextclick.settings import Settings
 from streams.catalog_records import CatalogItem, checked_id
 from streams.errors import NextclickError
 from streams.events import EventBatch
-from streams.settings import KafkaSettings
 from streams.transport.kafka.cluster import Cluster
 from streams.transport.kafka.producer import Producer
 
@@ -51,14 +51,19 @@ def click_messages(batch: EventBatch) -> list[bytes]:
     return list(map(msgspec.json.Encoder().encode, map(_Click, *columns.values())))
 
 
-async def send_events(events: pa.Table, settings: KafkaSettings, *, progress: bool = False) -> None:
-    """Send the events to the first click topic, keyed by visitor to keep each visitor's in order."""
-    topic, producer, sent = settings.clicks_topic[0], Producer(settings), 0
+def topic_for_json(settings: Settings) -> str:
+    """Return the first click topic, unless it may have a schema: JSON would break its other consumers."""
+    return settings.posted if settings.schema_registry else settings.clicks_topic[0]
+
+
+async def send_events(events: pa.Table, settings: Settings, *, progress: bool = False) -> None:
+    """Send the events as JSON, keyed by visitor to keep each visitor's in order."""
+    topic, producer, sent = topic_for_json(settings), Producer(settings), 0
     batches = events.to_batches(_BATCH_ROWS)
     console = Console(stderr=True)
     async with Cluster.connect(settings) as cluster:
         try:
-            await cluster.ensure({topic: {}})
+            await cluster.ensure(topic_configs(settings, topic))
             for batch in track(
                 batches, "Sending", console=console, disable=not (progress and console.is_terminal)
             ):

@@ -14,6 +14,8 @@ _EVERY_RECORD = {"cleanup.policy": "delete"}  # the brokers' default may be to c
 def topic_configs(settings: Settings, *only: str) -> dict[str, dict[str, object]]:
     """Return the config of each topic by name: of those in `only`, or of all if none is given."""
     configs: dict[str, dict[str, object]] = {
+        # One partition, since each makes every fetch cost more. A click topic may be named in its place.
+        settings.posted: {"partitions": 1, **_EVERY_RECORD, **_DAILY_SEGMENTS},
         **{topic: {**_DAILY_SEGMENTS} for topic in settings.clicks_topic},
         # Kept as long as state lives, so that Redis can be rebuilt from it.
         settings.events: {

@@ -17,6 +17,7 @@ from nextclick.runtime.output_topics import check_output_topics
 from nextclick.runtime.topics import topic_configs
 from nextclick.settings import Settings
 from streams.clicks.decoder import ClickDecoder
+from streams.errors import NextclickError
 from streams.stages.signal_feed import SignalFeed
 from streams.stages.warm_up import warm_up
 from streams.storage.files import StorageError
@@ -35,6 +36,7 @@ Report = Callable[[Exception], Awaitable[None]]
 class Components(NamedTuple):
     cluster: Cluster
     events: Topic
+    click_topics: list[str]  # with the topic of posted events, unless Kafka refuses it
     producer: Producer
     decoder: ClickDecoder
     feed: SignalFeed
@@ -70,6 +72,28 @@ class Components(NamedTuple):
                 task.cancel()
 
 
+async def _ensure_topics(settings: Settings, cluster: Cluster) -> dict[str, Topic]:
+    """Create the missing topics. Do without the default one for posted events, if Kafka refuses only that."""
+    configs = topic_configs(settings)
+    try:
+        return await cluster.ensure(configs)
+    except NextclickError:
+        if not settings.posted_topic and settings.posted not in settings.clicks_topic:
+            del configs[settings.posted]
+            with suppress(NextclickError):
+                topics = await cluster.ensure(configs)
+                log.warning("%s", posting_refusal(settings))
+                return topics
+        raise
+
+
+def posting_refusal(settings: Settings) -> str:
+    return (
+        f"events cannot be posted, as Kafka refuses to create or show the topic {settings.posted}; "
+        "create it and allow Read and Write on it, or set NEXTCLICK_POSTED_TOPIC, then restart"
+    )
+
+
 @asynccontextmanager
 async def open_components(
     settings: Settings, check: Callable[[Topic], None] = lambda _: None
@@ -84,7 +108,9 @@ async def open_components(
         for existing in (await visible_topics(cluster, [settings.events])).values():
             check(existing)
         await check_output_topics(settings, cluster, owner)
-        check(events := (await cluster.ensure(topic_configs(settings)))[settings.events])
+        topics = await _ensure_topics(settings, cluster)
+        check(events := topics[settings.events])
+        click_topics = [name for name in topics if name in (*settings.clicks_topic, settings.posted)]
         with suppress(StorageError):  # each load checks the owner too
             models.ownership.claim(identity)
         producer = await stack.enter_async_context(aclosing(Producer(settings)))
@@ -110,5 +136,15 @@ async def open_components(
         await stack.enter_async_context(follower.caught_up())
         await stack.enter_async_context(feed.restored(cluster))
         yield Components(
-            cluster, events, producer, decoder, feed, follower, shared, current, ledger, catalog_feed
+            cluster,
+            events,
+            click_topics,
+            producer,
+            decoder,
+            feed,
+            follower,
+            shared,
+            current,
+            ledger,
+            catalog_feed,
         )

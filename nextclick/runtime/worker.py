@@ -68,7 +68,14 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
             settings, settings, store, erasures, thread, lambda: read_loop.progress.caught_up
         )
         intake = Intake(
-            settings, components.decoder, store, producer, components.events, erasures, visitor_state.clock
+            settings,
+            components.click_topics,
+            components.decoder,
+            store,
+            producer,
+            components.events,
+            erasures,
+            visitor_state.clock,
         )
         read_loop: ReadLoop = ReadLoop(settings.name, components.cluster, [visitor_state, intake])
         app = BatchApp(settings, read_loop)

@@ -48,6 +48,7 @@ class Intake:
     def __init__(
         self,
         settings: TransportSettings,
+        topics: Sequence[str],
         decoder: ClickDecoder,
         store: StateStore,
         producer: Producer,
@@ -55,7 +56,7 @@ class Intake:
         erasures: Erasures,
         clock: StreamClock,
     ) -> None:
-        self.topics: Sequence[str] = settings.clicks_topic
+        self.topics = topics
         self.work_bytes = 4 * settings.fetch_bytes  # it is split again, among the events partitions
         self._settings = settings
         self._decoder = decoder

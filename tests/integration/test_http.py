@@ -207,7 +207,7 @@ def test_an_erased_visitor_is_unknown(api):
 def test_one_bad_click_stops_the_whole_array(api):
     reply = api.call("POST", "/v1/events", [{"user_id": "half", "item_id": "Rake"}, {"item_id": "Rake"}])
     assert reply.status == 400
-    assert not any(b"half" in record.value() for record in api.site.records(api.site.clicks))
+    assert not any(b"half" in record.value() for record in api.site.records(api.site.posted))
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ def test_a_failing_console_poll_leaves_lists_personal(servers, tmp_path):
         assert not call(port, "GET", "/v1/recommendations?user_id=u").json()["degraded"]
 
 
-def test_an_event_that_is_too_large_for_the_click_topic_is_no_outage(site):
-    site.create_topic(site.clicks, 1, max_message_bytes="2000")
+def test_an_event_that_is_too_large_for_its_topic_is_no_outage(site):
+    site.create_topic(site.posted, 1, max_message_bytes="2000")
     site.start_server(port := free_ports(1)[0])
     reply = call(
         port, "POST", "/v1/events", b'{"user_id": "u", "item_id": "a", "note": "%b"}' % (b"x" * 5000)

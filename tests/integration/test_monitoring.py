@@ -96,7 +96,7 @@ def site(servers, shop, tmp_path_factory):
         site.wait_for(lambda: site.values("nextclick_events_total")["rejected"] == 3)
         site.wait_for(lambda: site.value("nextclick_open_sessions") == 1)
         site.wait_for_value(site.lag, 0)
-        site.wait_for_values("nextclick_lag_records", {site.clicks: 0, site.events: 0})
+        site.wait_for_values("nextclick_lag_records", {site.clicks: 0, site.posted: 0, site.events: 0})
         yield site
 
 
@@ -176,18 +176,18 @@ def test_a_worker_counts_the_traffic(site):
     assert site.value("nextclick_click_to_list_seconds_sum") > 0
     for name, expected in {"judged": 2, "hits": 1, "reciprocal_ranks": 0.5}.items():
         assert site.values(f"nextclick_live_{name}_total") == {site.version: expected}
-    assert site.values("nextclick_lost_offsets_total") == {site.clicks: 7, site.events: 0}
+    assert site.values("nextclick_lost_offsets_total") == {site.clicks: 7, site.posted: 0, site.events: 0}
     for name in ("nextclick_lag_records", "nextclick_lag_seconds"):
-        site.wait_for_values(name, {site.clicks: 0, site.events: 0})
+        site.wait_for_values(name, {site.clicks: 0, site.posted: 0, site.events: 0})
     site.wait_for(lambda: site.values("nextclick_redis_memory_bytes").get("redis"))
 
 
 def test_status_shows_the_same(site):
     status = json.loads(site.status("--json").stdout)
     assert [worker["partitions"] for worker in status["kafka"]["workers"]] == [
-        {site.clicks: [0], site.events: [0]}
+        {site.clicks: [0], site.posted: [0], site.events: [0]}
     ]
-    assert status["kafka"]["lag_records"] == {site.clicks: 0, site.events: 0}
+    assert status["kafka"]["lag_records"] == {site.clicks: 0, site.posted: 0, site.events: 0}
     assert status["redis"]["outcomes"] == site.values("nextclick_events_total")
     assert status["redis"]["rejected"] == {"bad_json": 2, "no_user": 1}
     assert status["redis"]["live_scores"] == {site.version: {"judged": 2, "hit_rate": 0.5, "mrr": 0.25}}

@@ -242,3 +242,20 @@ def test_two_installations_share_secured_servers_and_nothing_crosses(secured, tm
         assert (a.visitor("ann")["session"]["events"], a.counts()["accepted"]) == (3, 6)
         for word in ("hunter", "Traceback", "denies", "Authorization", "permissions", "loses records"):
             assert word not in a.log() + b.log()
+
+
+def test_without_the_topic_of_posted_events_all_else_works(secured, tmp_path):
+    """The user may not create topics, and has those that release 0.2.0 needed."""
+    flags = {"prefix": "shop-b.old.", "partitions": 1}
+    configs = topic_configs(settings := load_settings(flags))
+    del configs[settings.posted]
+    ensure(flags | {"kafka": secured.address("PLAINTEXT")}, configs)
+    with Installation(secured.address("PLAINTEXT"), secured.redis(), tmp_path) as site:
+        site.name, site.settings = settings.name, secured.login("tenant") | {"redis": site.redis} | flags
+        site.start_worker()
+        site.send([{"user_id": "ann", "item_id": "tea"}], settings.clicks_topic[0])
+        site.start_server(port := free_ports(1)[0])
+        site.wait_for(lambda: site.counts()["accepted"] == 1)
+        reply = call(port, "POST", "/v1/events", b'{"user_id": "ann", "item_id": "tea"}')
+        assert (reply.status, settings.posted in reply.json()["error"]) == (503, True)
+        assert site.log().count("events cannot be posted") == 2

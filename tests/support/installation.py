@@ -111,6 +111,7 @@ class Installation:
             "catalog_topic": f"{self.name}-catalog",
             **settings,
         }
+        self.posted = f"{self.name}-posted"
         self.source = CHECKOUT  # the source tree that commands run
         self.workers: list[subprocess.Popen[bytes]] = []
         self._ends: dict[str, dict[TopicPartition, Any]] = {}
@@ -250,7 +251,7 @@ class Installation:
 
     def lag(self) -> int:
         """Return how many offsets of the click and events topics the workers have not committed."""
-        topics = self.clicks, self.events
+        topics = self.clicks, self.posted, self.events
         request = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.name)])
         committed = request[self.name].result().topic_partitions
         return sum(map(self.size, topics)) - sum(at.offset for at in committed if at.topic in topics)

@@ -27,7 +27,9 @@ async def _forget(settings: Settings, user_id: str) -> None:
         # A name alone does not tell the prefix, and a wrong one would disown the ledger after a rename.
         signed = "prefix" in settings.model_fields_set or "name" not in settings.model_fields_set
         if not await has_read_clicks(settings, cluster, settings.name):  # perhaps only --name was given
-            clicks = await event_sources(settings, cluster, settings.name, [settings.events])
+            clicks = await event_sources(settings, cluster, settings.name, [settings.events]) - {
+                settings.posted
+            }
             if clicks and clicks.isdisjoint(settings.clicks_topic):
                 settings, signed = settings.model_copy(update={"clicks_topic": tuple(clicks)}), False
         if denied := await denied_topics(cluster, settings.clicks_topic):

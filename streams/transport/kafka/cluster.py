@@ -131,18 +131,20 @@ class Cluster:
                 raise error(f"the topic {name} cannot be described")
         return topics, denied
 
-    async def describe(self, names: Iterable[str]) -> dict[str, Topic]:
-        """Return those of the topics that exist."""
-        topics, denied = await self._look_up(names)
-        if denied:
+    async def describe(self, names: Iterable[str], if_allowed: str | None = None) -> dict[str, Topic]:
+        """Return those of the topics that exist. `if_allowed` is one more, which an ACL may hide."""
+        needed = list(names)
+        topics, denied = await self._look_up(dict.fromkeys([*needed, if_allowed]) if if_allowed else needed)
+        if denied := [name for name in denied if name in needed]:
             raise NextclickError(f"Kafka denies access to the topic {', '.join(denied)}; check its ACLs")
         return topics
 
     async def ensure(self, configs: Mapping[str, Mapping[str, object]]) -> dict[str, Topic]:
         """Create the topics that are missing, each by its config (with `partitions`), and describe all."""
         specs = [topic_setup.TopicSpec.of(*topic, self._settings.partitions) for topic in configs.items()]
+        topics = await self._ensure(specs, replaced=False)
         self._specs |= {spec.name: spec for spec in specs}
-        return await self._ensure(specs, replaced=False)
+        return topics
 
     async def restore(self) -> None:
         """Re-create the ensured topics that were deleted, and check those that someone else re-created."""

@@ -60,7 +60,8 @@ class LagGauge:
 
     async def read(self) -> Backlog:
         async with asyncio.timeout(PATIENCE_S):
-            topics = await self._cluster.describe([*self._settings.clicks_topic, self._settings.events])
+            needed = [*self._settings.clicks_topic, self._settings.events]
+            topics = await self._cluster.describe(needed, if_allowed=self._settings.posted)
             partitions = partitions_in(topics)
             if not partitions:
                 return {}

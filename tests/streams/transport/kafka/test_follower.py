@@ -101,3 +101,25 @@ def test_a_handlers_error_is_reported_and_the_whole_fetch_is_read_again(site, to
             assert [str(error) for error in handler.reported] == ["not now"] * 2
 
     asyncio.run(run())
+
+
+def test_a_topic_whose_server_is_down_is_waited_for_and_holds_up_no_other(site, topic, monkeypatch):
+    monkeypatch.setattr(module, "_RETRY_S", 0.01)
+    site.create_topic(other := f"{site.name}-other", 1)
+    site.send([b"b"], other)
+    topic.write(0, "a")
+    settings, waiting, free, tries = KafkaSettings(kafka=site.kafka), Handler(), Handler(), []
+
+    async def handle(records):
+        tries.append(records)
+        if not free.values or len(tries) < 3:
+            raise ConnectionError("down")
+        await waiting(records)
+
+    async def run():
+        async with Cluster.connect(settings) as cluster:
+            follower = Follower(settings, cluster, {topic.name: handle, other: free})
+            async with asyncio.timeout(60), follower.caught_up():
+                assert (waiting.values, free.values) == (["a"], ["b"])
+
+    asyncio.run(run())
