@@ -76,6 +76,7 @@ async def working(settings: Settings) -> AsyncIterator[Worker]:
             components.events,
             erasures,
             visitor_state.clock,
+            components.shared.catalog.variants.to_products,
         )
         read_loop: ReadLoop = ReadLoop(settings.name, components.cluster, [visitor_state, intake])
         app = BatchApp(settings, read_loop)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from aiokafka.structs import OffsetAndMetadata
 
 from streams.clicks.decoder import ClickDecoder
 from streams.erasure.ledger import Erasures
+from streams.events import EventBatch
 from streams.positions import Source
 from streams.repartition.codec import packed_by_visitor
 from streams.settings import TransportSettings
@@ -55,6 +56,7 @@ class Intake:
         events: Topic,
         erasures: Erasures,
         clock: StreamClock,
+        to_products: Callable[[EventBatch], EventBatch],
     ) -> None:
         self.topics = topics
         self.work_bytes = 4 * settings.fetch_bytes  # it is split again, among the events partitions
@@ -63,6 +65,7 @@ class Intake:
         self._store = store
         self._erasures = erasures
         self._clock = clock
+        self._to_products = to_products  # replaces a variant's id by its product's
         self._producer = producer
         self._partitions = events.partitions
 
@@ -87,7 +90,7 @@ class Intake:
         records = [record for piece in work.slices for record in piece.records]
         sources = [piece.claim.source for piece in work.slices]
         values, times_ms = [record.value for record in records], [record.timestamp for record in records]
-        batch = self._decoder.decode(values, times_ms, time.time_ns() // 1_000_000)
+        batch = self._to_products(self._decoder.decode(values, times_ms, time.time_ns() // 1_000_000))
         offsets = np.array([record.offset for record in records], np.int64)
         sizes = [len(piece.records) for piece in work.slices]
         source_of_record = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
