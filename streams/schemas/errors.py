@@ -37,6 +37,6 @@ class RegistryError(NextclickError, ConnectionError):
     """The registry cannot be asked now. As a ConnectionError it is transient, so records wait."""
 
 
-def brief(error: Exception) -> str:
+def brief(error: Exception | str) -> str:
     """Return a library's error as one short line."""
     return " ".join(str(error)[:_MAX_CAUSE_CHARS].split()) or type(error).__name__

@@ -4,34 +4,20 @@ Protobuf's own JSON would not do: it writes 64-bit numbers as text, and treats a
 """
 
 import re
-from base64 import b64decode
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from decimal import Decimal
 from functools import partial
-from importlib import import_module
 from io import BytesIO
 from typing import Any, NamedTuple
 
-from google.protobuf import json_format, message_factory, text_format
+from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
 
-from streams.schemas.errors import BadSchemaError, MismatchError, TooLargeError, brief
+from streams.schemas.descriptors import load
+from streams.schemas.errors import MismatchError, TooLargeError, brief
 from streams.schemas.values import MAX_VALUES, TOO_MANY_VALUES, bytes_as_text, short_float, to_json
 
-# Registries know these files, so schemas import them without a reference.
-_GOOGLE_FILE = re.compile(r"(google/(?:protobuf|type)/[a-z_]+)\.proto")
-_CONFLUENT_FILES = {
-    "confluent/meta.proto": "",  # it defines only options
-    "confluent/type/decimal.proto": """
-        syntax: "proto3" package: "confluent.type"
-        message_type { name: "Decimal"
-            field { name: "value" number: 1 type: TYPE_BYTES label: LABEL_OPTIONAL }
-            field { name: "scale" number: 3 type: TYPE_INT32 label: LABEL_OPTIONAL } }""",
-}
 _UNSET_ENUM = re.compile("(.*_)?(UNSPECIFIED|UNKNOWN|UNSET|UNDEFINED|INVALID)", re.IGNORECASE)
 _MAX_DECIMAL_BYTES = 64
 
@@ -65,45 +51,6 @@ _SCALARS: dict[int, Callable[[Any], Any]] = {
 }
 
 
-def _descriptor(name: str, text: str) -> Any:
-    try:
-        file = FileDescriptorProto.FromString(b64decode(text, validate=True))
-    except (ValueError, DecodeError):
-        raise BadSchemaError(
-            "the registry gives Protobuf only as .proto text; use a version that has format=serialized"
-        ) from None
-    file.name = name
-    return file
-
-
-def _built_in(name: str) -> Any:
-    if name in _CONFLUENT_FILES:
-        return text_format.Parse(_CONFLUENT_FILES[name], FileDescriptorProto(name=name))
-    if match := _GOOGLE_FILE.fullmatch(name):
-        with suppress(ImportError):
-            module = import_module(f"{match[1].replace('/', '.')}_pb2")
-            return FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
-    raise BadSchemaError(f"it imports {name!r}, but has no reference to it")
-
-
-def _build(schema: str, references: Mapping[str, str]) -> tuple[Any, Any]:
-    """Return the schema's FileDescriptorProto, and a pool with it and all that it imports."""
-    pool, added = DescriptorPool(), set()
-
-    def add(file: Any) -> None:
-        added.add(file.name)
-        for name in file.dependency:
-            if name not in added:
-                add(_descriptor(name, references[name]) if name in references else _built_in(name))
-        pool.Add(file)
-
-    try:
-        add(main := _descriptor("<record>", schema))
-    except TypeError as error:
-        raise BadSchemaError(f"it cannot be used as a Protobuf schema ({brief(error)})") from None
-    return main, pool
-
-
 def _enum_names(enum: Any) -> dict[int, str | None]:
     """Name each number, less the usual prefix: EventType's EVENT_TYPE_PURCHASE is PURCHASE."""
     prefix = re.compile("^" + "_?".join(enum.name.replace("_", "")) + "_(?=.)", re.IGNORECASE)
@@ -135,8 +82,7 @@ class _Layout(NamedTuple):
 
 class ProtobufReader:
     def __init__(self, schema: str, references: Mapping[str, str], keep_zeros: bool) -> None:
-        """The schemas are FileDescriptorProtos in base64, and `references` has them by import path."""
-        self._file, self._pool = _build(schema, references)
+        self._file, self._pool = load(schema, references)
         self._keep_zeros = keep_zeros
         self._classes: dict[tuple[int, ...], Any] = {}
         self._layouts: dict[Any, _Layout] = {}

@@ -89,7 +89,29 @@ def test_bad_records_are_rejected_one_by_one(written, registry, clicks):
         good[:5] + b"\2\x12": "schema_mismatch",  # the tenth message
         good[:5] + b"\xff" * 20: "schema_mismatch",
         item + b"\x3a\0" * 400_000: "too_large",
-        registry.add({"schemaType": "PROTOBUF", "schema": 'syntax = "proto3";'}) + b"\0": "bad_schema",
+        registry.add({"schemaType": "PROTOBUF", "schema": "message {"}) + b"\0": "bad_schema",
         good: "cart",
     }
     assert [reason for (reason,) in clicks(list(values), "event_type")] == list(values.values())
+
+
+def test_schemas_that_come_as_text_with_confluents_own_imports(registry, schemas):
+    shared = 'syntax = "proto3"; package shop; message Id { string sku = 1; }'
+    registry.post("/subjects/id/versions", {"schemaType": "PROTOBUF", "schema": shared})
+    item = """syntax = "proto3";  // import "old.proto";
+        import "shop/id.proto"; import "confluent/meta.proto"; import "confluent/type/decimal.proto";
+        import "google/protobuf/timestamp.proto"; import "google/type/date.proto";
+        message Item {
+            shop.Id id = 1;
+            confluent.type.Decimal price = 2
+                [(confluent.field_meta) = { params: [{ key: "a", value: "b" }] }];
+            optional int32 stock = 3;
+            google.protobuf.Timestamp added = 4;
+        }"""
+    references = [{"name": "shop/id.proto", "subject": "id", "version": 1}]
+    header = registry.add({"schemaType": "PROTOBUF", "schema": item, "references": references})
+    # 1999 is 0x07cf, and the scale is 2.
+    payload = b"\x0a\x05\x0a\x03rug" + b"\x12\x06\x0a\x02\x07\xcf\x18\x02" + b"\x22\x02\x08\x3c"
+    assert schemas.as_json(header + b"\0" + payload) == (
+        b'{"id":{"sku":"rug"},"price":19.99,"added":"1970-01-01T00:01:00Z"}'
+    )
