@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -64,7 +65,7 @@ def parse(values: Sequence[bytes | None], faults: Faults) -> list[Object]:
         try:
             objects.extend(map(_decode, rest))  # type: ignore[arg-type]
         except (ValueError, ArithmeticError, RecursionError) as error:
-            if (mended := _with_cut_characters_replaced(values[len(objects)] or b"")) is None:
+            if (mended := _parse_mended(values[len(objects)] or b"")) is None:
                 faults[len(objects)] = _fault_of(error)
             objects.append(mended or {})
     if set(map(type, objects)) - {dict}:
@@ -82,17 +83,19 @@ def not_an_object(value: object) -> Fault:
     return Fault(Reason.NOT_AN_OBJECT, f"{what} stands where a JSON object should")
 
 
-def _with_cut_characters_replaced(value: bytes) -> Any:
-    """Parse a record whose only fault is a lone surrogate, as JavaScript leaves when it cuts an emoji.
+def without_lone_surrogates(text: bytes) -> bytes:
+    """Replace by U+FFFD each half of a surrogate pair in JSON, as JavaScript leaves when it cuts an emoji."""
+    if b"\\ud" not in text and b"\\uD" not in text:
+        return text
+    return _ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], text)
 
-    Each becomes U+FFFD. Return None for any other record.
-    """
-    if b"\\ud" not in value.lower():
-        return None
-    try:
-        return _decode(_ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], value))
-    except (ValueError, ArithmeticError, RecursionError):
-        return None
+
+def _parse_mended(value: bytes) -> Any:
+    """Parse a record whose only fault is a lone surrogate. Return None for any other."""
+    with suppress(ValueError, ArithmeticError, RecursionError):
+        if (mended := without_lone_surrogates(value)) != value:
+            return _decode(mended)
+    return None
 
 
 def _within_limits(values: Sequence[bytes | None], faults: Faults) -> list[bytes | None]:
