@@ -16,6 +16,7 @@ from inference.settings import ModelSettings, RankingSettings
 from nextclick.log_format import LogSettings
 from nextclick.setting_groups import ArchiveSettings, ServeSettings
 from offline_training.settings import TrainingSettings
+from streams.catalog.settings import CatalogSettings
 from streams.clicks.settings import ClickSettings
 from streams.errors import NextclickError
 from streams.settings import BehaviourSettings, ListenSettings, TransportSettings
@@ -29,6 +30,7 @@ class Settings(
     ServeSettings,
     ModelSettings,
     ClickSettings,
+    CatalogSettings,
     BehaviourSettings,
     RankingSettings,
     TrainingSettings,

@@ -1,6 +1,6 @@
 """The catalogue in memory: which items may be shown, and which have each category, tag or word."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -240,13 +240,14 @@ class Catalog:
 
     def __init__(self, only_listed: bool = False) -> None:
         self.index = _empty(only_listed)
+        self.only_listed = only_listed
         self.variants = Variants()
         self.revision = 0
 
     def apply(self, changes: Changes) -> None:
         old, used = self.index, self.index.used[0]
         if used["waste"] > (used["text"] + 16 * used["terms"]) // 2 + 2**20:
-            self.index = _empty(bool(used["only_listed"]))
+            self.index = _empty(self.only_listed)
             self.apply(Changes(old.items[: used["items"]], old.terms, read_only(old.text.data, np.uint8)))
         for first in range(0, max(len(changes.rows), 1), _PIECE_ITEMS):
             piece = changes._replace(rows=changes.rows[first : first + _PIECE_ITEMS])
@@ -266,17 +267,30 @@ class Catalog:
                 grown |= {name: table, lookup: lookup_of(table["key"][: used[name]].copy(), len(table))}
         self.index = index._replace(**grown)
 
+    def _json(self, row: Record) -> bytes:
+        return self.index.text[row["text_at"] + row["id_size"] : row["text_at"] + row["text_size"]].tobytes()
+
     def _record(self, row: Record) -> CatalogItem:
-        text = self.index.text[row["text_at"] + row["id_size"] : row["text_at"] + row["text_size"]]
-        return msgspec.json.decode(text.data, type=CatalogItem)
+        return msgspec.json.decode(self._json(row), type=CatalogItem)
+
+    def stored(self, item_id: str) -> tuple[bytes, int, int] | None:
+        """Return an item's row as JSON, with the partition and time of its record."""
+        if not self.index.used[0]["items"]:
+            return None
+        if (at := find(self.index.item_lookup, keys_of(texts_of([item_id]))[0])) == ABSENT:
+            return None
+        row = self.index.items[at]
+        return self._json(row), int(row["partition"]), int(row["written_ms"])
 
     def item(self, item_id: str) -> CatalogItem | None:
-        row = find(self.index.item_lookup, keys_of(texts_of([item_id]))[0])
-        return self._record(self.index.items[row]) if row != ABSENT else None
+        return msgspec.json.decode(found[0], type=CatalogItem) if (found := self.stored(item_id)) else None
+
+    def rows(self) -> Iterator[CatalogItem]:
+        return map(self._record, self.index.items[: self.index.used[0]["items"]])
 
     def shows(self, item_id: str) -> bool:
         item = self.item(item_id)
-        return item.available if item else not self.index.used[0]["only_listed"]
+        return item.available if item else not self.only_listed
 
     @property
     def complete(self) -> bool:

@@ -1,6 +1,7 @@
 """The routes. One table feeds both the router and the OpenAPI document."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,7 +13,11 @@ from nextclick.api.access import Access
 from nextclick.api.backend import Backend
 from nextclick.api.parsing import read_entries
 from nextclick.api.responses import RequestError
-from streams.catalog_records import CatalogItem, item_of, unread_keys
+from nextclick.runtime.catalog_feed import catalog_reader
+from nextclick.runtime.catalog_patches import send_patches
+from streams.catalog.reader import Record
+from streams.catalog_records import CatalogItem
+from streams.clicks.envelopes import unwrap
 
 
 class Route(NamedTuple):
@@ -31,7 +36,11 @@ class Route(NamedTuple):
 
 async def recommendations(backend: Backend, _: web.Request, query: schemas.ListQuery) -> bytes:
     """Rank a list for a visitor, known or not."""
-    return await backend.recommend(ListRequest(**msgspec.structs.asdict(query)))
+    request, variants = ListRequest(**msgspec.structs.asdict(query)), backend.catalog.variants
+    if variants.products:
+        request.item_id = variants.product_of(request.item_id)
+        request.exclude = list(map(variants.product_of, request.exclude))
+    return await backend.recommend(request)
 
 
 async def similar(backend: Backend, request: web.Request, query: schemas.SimilarQuery) -> bytes:
@@ -53,24 +62,44 @@ async def post_events(backend: Backend, request: web.Request, _: schemas.Query) 
     return schemas.Accepted(len(clicks))
 
 
-async def put_items(backend: Backend, request: web.Request, _: schemas.Query) -> schemas.Accepted:
-    """Add or replace catalogue items. Of two with one id, the later counts."""
-    changes: dict[str, CatalogItem] = {}
+async def _read_items(
+    backend: Backend, request: web.Request
+) -> tuple[list[tuple[Record, CatalogItem]], schemas.Accepted]:
+    """Return the body's records with their items, and the answer to give once they are written."""
+    reader, found = catalog_reader(backend.settings), []
     unread: set[str] = set()
-    for number, record in enumerate(await read_entries(request, dict[str, Any])):
+    for number, entry in enumerate(await read_entries(request, dict[str, Any])):
         try:
-            item = item_of(record)
-            unread.update(unread_keys(record))
+            row, deleted = unwrap(entry)
+            record = reader.record(row)
+            if deleted:
+                record = reader.record({"item_id": record.value("item_id"), "available": False})
+            found.append((record, item := record.item()))
+            unread.update(record.unread_keys(item))
         except ValueError as error:
             raise RequestError(400, f"item {number}: {error}") from None
-        changes[item.item_id] = item
-    await backend.change_catalog(changes)
-    return schemas.Accepted(len(changes), sorted(unread) or msgspec.UNSET)
+    return found, schemas.Accepted(len({item.item_id for _, item in found}), sorted(unread) or msgspec.UNSET)
+
+
+async def put_items(backend: Backend, request: web.Request, _: schemas.Query) -> schemas.Accepted:
+    """Add or replace catalogue items. Of two with one id, the later counts."""
+    found, accepted = await _read_items(backend, request)
+    await backend.change_catalog({item.item_id: item for _, item in found})
+    return accepted
+
+
+async def patch_items(backend: Backend, request: web.Request, _: schemas.Query) -> schemas.Accepted:
+    """Change only the named fields and attributes of catalogue items."""
+    found, accepted = await _read_items(backend, request)
+    patches = [patch for record, _ in found for patch in record.patches()]
+    await backend.produce(partial(send_patches, backend.settings.catalog_topic, patches))
+    return accepted
 
 
 async def delete_item(backend: Backend, _: web.Request, query: schemas.ItemQuery) -> schemas.Accepted:
-    """Delete an item from the catalogue, and so from every list."""
-    await backend.change_catalog({query.item_id: None})
+    """Delete an item from the catalogue, and so from every list. A variant's clicks still count."""
+    product = backend.catalog.variants.products.get(query.item_id, "")
+    await backend.change_catalog({query.item_id: CatalogItem(query.item_id, False, group_id=product)})
     return schemas.Accepted(1)
 
 
@@ -88,6 +117,7 @@ ROUTES = (
     Route("GET", "/v1/features", _ADMIN, features, schemas.Features, schemas.VisitorQuery, errors=(404,)),
     Route("POST", "/v1/events", Access.EVENTS, post_events, _ACCEPTED, body=schemas.Click, status=202),
     Route("PUT", "/v1/catalog", _ADMIN, put_items, _ACCEPTED, body=schemas.CatalogRecord, status=202),
+    Route("PATCH", "/v1/catalog", _ADMIN, patch_items, _ACCEPTED, body=schemas.CatalogPatch, status=202),
     Route("DELETE", "/v1/catalog", _ADMIN, delete_item, _ACCEPTED, schemas.ItemQuery, status=202),
     Route("DELETE", "/v1/users", _ADMIN, forget_visitor, _ACCEPTED, schemas.VisitorQuery, status=202),
 )

@@ -70,13 +70,27 @@ class Click(Struct):
 
 
 class CatalogRecord(Struct):
-    """An item in its usual form. It is read as a record of the catalogue topic is, under any of its names."""
+    """An item in its usual form. It is read as on the catalogue topic, and other keys are its attributes."""
 
     item_id: Id | int
     available: Annotated[bool | float | str, Meta(description="True or false, a word, or a count.")] = True
     title: str = ""
     categories: list[str] | str = []
     tags: list[str] | str = []
+    group_id: Annotated[Id | int, Meta(description="The product of which it is a variant.")] | UnsetType = (
+        UNSET
+    )
+
+
+class CatalogPatch(Struct):
+    """An item's id, and the fields and attributes to change. A null clears one."""
+
+    item_id: Id | int
+    available: bool | float | str | UnsetType = UNSET
+    title: str | UnsetType | None = UNSET
+    categories: list[str] | str | UnsetType | None = UNSET
+    tags: list[str] | str | UnsetType | None = UNSET
+    group_id: Id | int | UnsetType | None = UNSET
 
 
 class Session(Struct):

@@ -12,6 +12,7 @@ from inference.settings import ModelSettings, RankingSettings
 from nextclick.log_format import LogSettings
 from nextclick.setting_groups import DEFAULT_PORT, ArchiveSettings, ServeSettings
 from offline_training.settings import TrainingSettings
+from streams.catalog.settings import CatalogSettings
 from streams.clicks.settings import ClickSettings
 from streams.settings import (
     BehaviourSettings,
@@ -26,7 +27,7 @@ from streams.settings import (
 
 Argument = tuple[str, dict[str, Any]]
 
-_LOG_HELP = "a CSV, JSON Lines or Parquet file, a folder of them, or a glob"
+_LOG_HELP = "a CSV, JSON Lines, Parquet or Avro file, a folder of them, or a glob"
 _LOGS: Argument = ("logs", {"nargs": "+", "metavar": "LOG", "help": _LOG_HELP})
 _ANY_LOGS: Argument = ("logs", _LOGS[1] | {"nargs": "*"})
 _JSON: Argument = ("--json", {"action": "store_true", "help": "print JSON instead of text"})
@@ -68,6 +69,7 @@ COMMANDS = {
         "train a model version on logs, or with none on the archive, and make it current if it is no worse",
         [
             _ANY_LOGS,
+            ("--catalog", _CATALOG[1] | {"help": "a catalogue, to count the logs' variants as products"}),
             ("--force", {"action": "store_true", "help": "skip the quality gate"}),
             ("--skip-kafka", {"action": "store_true", "help": "read erasures from their file copies only"}),
             (
@@ -77,7 +79,7 @@ COMMANDS = {
         ],
         [
             *(ModelSettings, ClickSettings, BehaviourSettings, RankingSettings, TrainingSettings),
-            *(ArchiveSettings, TransportSettings, ListenSettings, LogSettings),
+            *(CatalogSettings, ArchiveSettings, TransportSettings, ListenSettings, LogSettings),
         ],
     ),
     "archive": Command(
@@ -123,6 +125,7 @@ COMMANDS = {
             ListenSettings,
             ModelSettings,
             ClickSettings,
+            CatalogSettings,
             BehaviourSettings,
             RankingSettings,
             LogSettings,
@@ -137,6 +140,7 @@ COMMANDS = {
             TransportSettings,
             ModelSettings,
             ClickSettings,
+            CatalogSettings,
             BehaviourSettings,
             RankingSettings,
             LogSettings,
@@ -144,9 +148,9 @@ COMMANDS = {
     ),
     "send": Command(
         "nextclick.cli.commands.send:run_send",
-        "produce logs to the first click topic",
+        "produce logs as JSON to the first click topic, or with a schema registry to that of posted events",
         [_LOGS, ("--end-now", {"action": "store_true", "help": "shift the times to end at the present"})],
-        [KafkaSettings, ClickSettings],
+        [TransportSettings, ClickSettings],
     ),
     "replay": Command(
         "nextclick.cli.commands.replay:run_replay",
@@ -157,7 +161,7 @@ COMMANDS = {
             _CATALOG,
             ("--out", {"required": True, "type": Path, "metavar": "FILE", "help": "JSON Lines to write"}),
         ],
-        [ModelSettings, ClickSettings, BehaviourSettings, RankingSettings],
+        [ModelSettings, ClickSettings, CatalogSettings, BehaviourSettings, RankingSettings],
     ),
     "evaluate": Command(
         "nextclick.cli.commands.evaluate:run_evaluate",
@@ -173,7 +177,7 @@ COMMANDS = {
             _CATALOG,
             ("--lists", {"type": int, "default": 10_000, "help": "sample beyond so many lists [10000]"}),
         ],
-        [ClickSettings, BehaviourSettings, RankingSettings, TrainingSettings],
+        [ClickSettings, CatalogSettings, BehaviourSettings, RankingSettings, TrainingSettings],
     ),
     "check": Command(
         "nextclick.cli.commands.check:run_check",
@@ -190,8 +194,24 @@ COMMANDS = {
     "catalog": Command(
         "nextclick.cli.commands.catalog:run_catalog",
         "send a file of items to the catalogue topic",
-        [("file", {"type": Path, "metavar": "FILE", "help": "CSV, JSON Lines or Parquet"})],
-        [TransportSettings],
+        [
+            ("file", {"type": Path, "metavar": "FILE", "help": "CSV, JSON, Parquet, Avro or a feed in XML"}),
+            (
+                "--field",
+                {
+                    "action": "append",
+                    "dest": "fields",
+                    "metavar": "FIELD=COLUMN",
+                    "help": "where the file has a field, as in item_id=ID",
+                },
+            ),
+            (
+                "--retire-missing",
+                {"action": "store_true", "help": "make the items that the file does not list unavailable"},
+            ),
+            ("--force", {"action": "store_true", "help": "retire even more than half of the catalogue"}),
+        ],
+        [TransportSettings, CatalogSettings],
     ),
     "forget": Command(
         "nextclick.cli.commands.forget:run_forget",

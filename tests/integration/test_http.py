@@ -36,6 +36,7 @@ ADMIN_ROUTES = [
     ("GET", "/v1/features?user_id=guarded", None),
     ("POST", "/v1/events", {"user_id": "guarded", "item_id": "Tarp"}),
     ("PUT", "/v1/catalog", {"item_id": "guarded", "available": False}),
+    ("PATCH", "/v1/catalog", {"item_id": "guarded", "available": False}),
     ("DELETE", "/v1/catalog?item_id=guarded", None),
     ("DELETE", "/v1/users?user_id=nobody", None),
 ]
@@ -190,10 +191,39 @@ def test_an_item_is_read_under_the_names_that_the_topic_reads(api):
     def listed():
         return api.items(user_id="stranger", category="mugs")
 
-    reply = api.call("PUT", "/v1/catalog", {"sku": 77, "name": "Mug", "category": "mugs|sale", "price": 4})
-    assert (reply.status, reply.json()) == (202, {"accepted": 1, "unread": ["price"]})
+    reply = api.call(
+        "PUT", "/v1/catalog", {"sku": 77, "name": "Mug", "category": "mugs|sale", "html": "x" * 999}
+    )
+    assert (reply.status, reply.json()) == (202, {"accepted": 1, "unread": ["html"]})
     api.site.wait_for(lambda: listed() == ["77"])
     api.put({"item_id": "77", "categories": ["mugs"], "in_stock": False})
+    api.site.wait_for(lambda: listed() == [])
+
+
+def test_patches_through_two_servers_change_only_what_they_name(api, locked):
+    api.put({"item_id": "jug", "available": False, "title": "Jug", "categories": ["pots"]})
+    assert api.call("PATCH", "/v1/catalog", {"sku": "jug", "category": "jugs"}).status == 202
+    assert locked.call("PATCH", "/v1/catalog", {"sku": "jug", "stock": 2}, bearer(ADMIN)).status == 202
+    api.site.wait_for(lambda: api.items(user_id="stranger", category="jugs") == ["jug"])
+    assert api.call("DELETE", "/v1/catalog", item_id="jug").status == 202
+    api.site.wait_for(lambda: api.items(user_id="stranger", category="jugs") == [])
+
+
+def test_variants_are_one_product_in_requests_and_clicks(api):
+    def listed(**query):
+        return api.items(user_id="stranger", category="hats", **query)
+
+    api.put([{"id": f"hat-{size}", "group_id": "hat", "category": "hats"} for size in "SL"])
+    api.site.wait_for(lambda: listed() == ["hat"])
+    assert listed(exclude="hat-S") == listed(item_id="hat-L") == []
+
+    def counts_for_the_product():  # the worker reads the catalogue on its own
+        api.call("POST", "/v1/events", {"user_id": "hatter", "item_id": "hat-S"})
+        return "hat" in getattr(api.features("hatter"), "recent_items", ())
+
+    api.site.wait_for(counts_for_the_product)
+    for size in "SL":
+        assert api.call("DELETE", "/v1/catalog", item_id=f"hat-{size}").status == 202
     api.site.wait_for(lambda: listed() == [])
 
 

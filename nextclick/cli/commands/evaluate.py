@@ -6,8 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from inference.catalog.index import Catalog, changes_of
+from inference.catalog.index import Catalog
+from inference.catalog.products import catalog_of
 from nextclick.click_logs import read_events
+from nextclick.runtime.catalog_feed import catalog_reader
 from nextclick.settings import Settings
 from offline_training.evaluation.backtest import MIN_LISTS, BacktestOptions, backtest
 from offline_training.evaluation.report import render_report
@@ -26,11 +28,10 @@ def _check_report(report: Path) -> None:
         raise NextclickError(f"{report}: there is no folder {report.parent}; create it first")
 
 
-def _all_available(path: Path) -> Catalog:
+def _all_available(path: Path, settings: Settings) -> Catalog:
     """Load a catalogue with every item available: one that is sold out now was for sale when clicked."""
-    catalog = Catalog()
-    catalog.apply(changes_of([msgspec.structs.replace(item, available=True) for item in read_catalog(path)]))
-    return catalog
+    items = read_catalog(path, catalog_reader(settings))
+    return catalog_of(msgspec.structs.replace(item, available=True) for item in items)
 
 
 def run_evaluate(
@@ -48,11 +49,11 @@ def run_evaluate(
         _check_report(report)
     cutoff = settings.top_k if "top_k" in settings.model_fields_set else USUAL_CUTOFF
     ranking = settings.model_copy(update={"top_k": cutoff})
-    options = BacktestOptions(
-        settings, settings, ranking, lists, not no_ablation, _all_available(catalog) if catalog else None
-    )
+    listed = _all_available(catalog, settings) if catalog else None
+    options = BacktestOptions(settings, settings, ranking, lists, not no_ablation, listed)
+    to_products = (listed or Catalog()).variants.to_products
     evaluation = backtest(
-        read_events(logs, settings), options, lambda name: print(f"ran {name}", file=sys.stderr)
+        to_products(read_events(logs, settings)), options, lambda name: print(f"ran {name}", file=sys.stderr)
     )
     if json:
         print(msgspec.json.encode(evaluation).decode())

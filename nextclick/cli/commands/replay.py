@@ -23,12 +23,11 @@ def run_replay(
     store = ModelStore(settings.models)
     if (version := store.current()) is None:
         print(f"no model in {settings.models}: lists come from the log alone", file=sys.stderr)
-    replay = Replay(
-        store.load(version) if version else None, settings, settings, catalog_from(catalog, settings)
-    )
-    writer, events = ListWriter(version), read_events(logs, settings)
+    listed = catalog_from(catalog, settings)
+    replay = Replay(store.load(version) if version else None, settings, settings, listed)
+    writer, events = ListWriter(version), listed.variants.to_products(read_events(logs, settings))
     if history:
-        replay.warm(read_events(history, settings))
+        replay.warm(listed.variants.to_products(read_events(history, settings)))
     written = done = 0
     with out.open("wb") as file:
         for batch, views, lists in replay.run(events):

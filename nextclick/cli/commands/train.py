@@ -4,7 +4,9 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
+from nextclick.cli.commands.catalog import catalog_from
 from nextclick.retraining.release import release
 from nextclick.retraining.scheduler import Scheduler
 from nextclick.retraining.training_data import check_stores, training_events
@@ -15,16 +17,27 @@ from streams.storage.files import StorageError
 
 
 def run_train(
-    settings: Settings, logs: Sequence[str], force: bool, every: timedelta | None, skip_kafka: bool
+    settings: Settings,
+    logs: Sequence[str],
+    force: bool,
+    every: timedelta | None,
+    skip_kafka: bool,
+    catalog: Path | None = None,
 ) -> None:
     if every:
         if logs:
             raise NextclickError("--every trains on the archive; name no LOG with it")
+        if catalog:
+            raise NextclickError(
+                "--every trains on the archive, which holds products' ids; leave out --catalog"
+            )
         with suppress(StorageError):  # the scheduler retries an unreachable store
             check_stores(settings, from_archive=True)
         run_service(settings, Scheduler(settings, every, force, skip_kafka))
         return
+    variants = catalog_from(catalog, settings).variants
     events, erased = training_events(settings, logs, skip_kafka)
+    events = variants.to_products(events)
     if erased:
         print(f"left out {erased:,} events of erased visitors", file=sys.stderr)
     warm = not logs  # named logs may be of another shop, and must give the same model each time

@@ -1,12 +1,19 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from msgspec.structs import replace
 
 from offline_training.readers.catalog_files import read_catalog
-from streams.catalog_records import CatalogItem, change_of
+from streams.catalog.reader import CatalogReader
+from streams.catalog_records import CatalogItem
 from streams.errors import NextclickError
 
 ITEMS = [CatalogItem("007", True, "Tent, green", ["camping", "sale"]), CatalogItem("8", False, "Mug")]
+change_of = CatalogReader().change
+
+
+def without_attributes(items):
+    return [replace(item, attributes={}) for item in items]
 
 
 @pytest.mark.parametrize(
@@ -30,14 +37,14 @@ ITEMS = [CatalogItem("007", True, "Tent, green", ["camping", "sale"]), CatalogIt
 )
 def test_a_catalogue_as_people_save_it(tmp_path, text):
     (tmp_path / "items").write_text(text, newline="")
-    assert read_catalog(tmp_path / "items") == ITEMS
+    assert without_attributes(read_catalog(tmp_path / "items")) == ITEMS
 
 
 def test_parquet(tmp_path):
-    columns = {name: [getattr(item, name) for item in ITEMS] for name in CatalogItem.__struct_fields__}
+    columns = {name: [getattr(item, name) for item in ITEMS] for name in CatalogItem.__struct_fields__[:5]}
     columns["updated"] = pa.array([1, 2], pa.timestamp("ns"))
     pq.write_table(pa.table(columns), tmp_path / "items")
-    assert read_catalog(tmp_path / "items") == ITEMS
+    assert without_attributes(read_catalog(tmp_path / "items")) == ITEMS
 
 
 @pytest.mark.parametrize(
@@ -49,6 +56,10 @@ def test_parquet(tmp_path):
         ("item_id,title,available\na,Tent\n", "line 2: the row has 2 columns"),
         ('item_id,available,title\na,true,"Tent\nb,false,Mug\n', "line 2 opens a quote"),
         ("Item Code,Item Name\na b,c d\n", "call it item_id"),
+        ('id\ttitle\tstock\na\t"Dusk\t1\nb\tRug\t0\nc\t12"\t1\n', "line 2 opens a quote"),
+        ("id,title\n1.2E+15,Mug\n", "line 2: item_id is '1.2E.15', a number that has lost"),
+        ("<rss><channel><item><id>a</id></item>", "the XML cannot be read"),
+        ('<?xml version="1.0"?><!DOCTYPE a [<!ENTITY b "c">]><rss/>', "declares entities"),
         ("PK\3\4", "a zip archive or a spreadsheet"),
         ("what,title\na,Mug\n", "call it item_id"),
         ('{"item_id":"a"}\n{"item', "line 2: "),
