@@ -14,6 +14,7 @@ from aiohttp.http import HttpProcessingError
 
 from nextclick.api.responses import RequestError
 from nextclick.api.schemas import MAX_ENTRIES, Query
+from streams.clicks.json_records import without_lone_surrogates
 from streams.events import MAX_ID_BYTES
 
 _BODY_TIMEOUT_S = 30
@@ -95,7 +96,7 @@ def one_or_many(shape: Any) -> tuple[Any, Any]:
 
 async def read_entries(request: web.Request, shape: type[T]) -> list[T]:
     """Read a body that holds one `shape` or an array of them."""
-    body = await _read_body(request)
+    body = without_lone_surrogates(await _read_body(request))
     one, many = one_or_many(shape)
     try:
         if body.lstrip().startswith(b"["):

@@ -21,6 +21,7 @@ from streams.catalog.reader import CatalogReader
 from streams.catalog.shops import SKU
 from streams.catalog_records import CatalogItem
 from streams.clicks.envelopes import unwrap
+from streams.clicks.json_records import without_lone_surrogates
 from streams.clicks.rejects import shown
 from streams.clicks.table_ids import ROUNDED, ROUNDED_CAUSE, WHOLE_FLOAT
 from streams.errors import NextclickError
@@ -98,7 +99,7 @@ def _objects(entry: Any, reader: CatalogReader) -> list[dict[str, Any]]:
         raise ValueError(TOO_LONG.cause)
     if not isinstance(entry, bytes):
         return [entry]
-    if not isinstance(entry := msgspec.json.decode(entry), dict):
+    if not isinstance(entry := msgspec.json.decode(without_lone_surrogates(entry)), dict):
         raise ValueError("an item is a JSON object")
     lists = [v for v in entry.values() if isinstance(v, list) and v and all(type(own) is dict for own in v)]
     return lists[0] if len(lists) == 1 and "item_id" not in reader.record(entry).fields else [entry]

@@ -15,6 +15,7 @@ from streams.catalog.values import is_blank
 from streams.catalog_records import Attribute, CatalogItem, Patch, checked_id
 from streams.clicks.columns import id_text
 from streams.clicks.envelopes import unwrap, unwrap_key
+from streams.clicks.json_records import without_lone_surrogates
 from streams.clicks.mapping import FieldNames, KeyPath, plain_name
 from streams.clicks.rejects import shown
 
@@ -250,7 +251,7 @@ class CatalogReader:
         """
         try:
             text = as_json(value)
-            row, deleted = unwrap(None if text is None else _decode_object(text))
+            row, deleted = unwrap(None if text is None else _decode_object(without_lone_surrogates(text)))
             record = self.record(row)
             own = "item_id" in row or self._has_given_id(record)
             item_id = None if own else self._id_in_key(as_json(key))

@@ -227,6 +227,11 @@ def test_variants_are_one_product_in_requests_and_clicks(api):
     api.site.wait_for(lambda: listed() == [])
 
 
+def test_half_an_emoji_does_not_refuse_a_body(api):
+    click = {"user_id": "cut", "item_id": "Rake", "note": "\ud83d"}
+    assert api.call("POST", "/v1/events", click).status == 202
+
+
 def test_an_erased_visitor_is_unknown(api):
     api.visit("leaver", "Rake")
     assert api.call("DELETE", "/v1/users", user_id="leaver").status == 202

@@ -47,6 +47,12 @@ def test_every_source_reads_a_record_alike(tmp_path, record):
     assert unread_keys(record) == []
 
 
+def test_half_an_emoji_does_not_lose_the_item(tmp_path):
+    (tmp_path / "items").write_bytes(text := rb'{"id": "a", "stock": 0, "title": "Mug \ud83d"}')
+    assert [change_of(b"a", text)] == read_catalog(tmp_path / "items")
+    assert change_of(b"a", text).title.startswith("Mug")
+
+
 def test_a_key_is_not_read_when_the_record_has_its_id():
     assert change_of(b'"3" x 5"', json.dumps({"item_id": '"3" x 5"'}).encode()).item_id == '"3" x 5"'
 
