@@ -25,6 +25,7 @@ def read_pair(
     context: RankingContext, slot: int, pair: int, kind: int, factors: tuple[float, float], least: float
 ) -> tuple[int, float, float]:
     """Return the partner's place, or a negative number, and its two shares. One of `least` nominates it."""
-    counts, ref = context.signals.pair_weights[slot], context.signals.pair_refs[slot, pair]
-    fast, slow = counts[kind, pair] * factors[0], counts[kind + 1, pair] * factors[1]
+    row, at = np.uint64(slot), np.uint64(pair)  # unsigned, so that numba adds no test for a negative index
+    counts, ref = context.signals.pair_weights[row], context.signals.pair_refs[row, at]
+    fast, slow = counts[np.uint64(kind), at] * factors[0], counts[np.uint64(kind + 1), at] * factors[1]
     return place_of_live(context, ref, max(fast, slow) >= least) if slow > 0 else ABSENT, fast, slow

@@ -7,20 +7,17 @@ from inference.shortlist.context import RankingContext, Task
 from inference.sources import value_index
 from streams.jit.kernels import Floats, step, vector_step
 from streams.jit.vectors import dot
-from streams.signals.counters import NO_SLOT
 
 _LIKENESS = value_index("likeness")
 
 
 @step
 def add_features(context: RankingContext, task: Task) -> None:
-    online, factors = context.online, len(context.visitor.intent)
+    direction = context.online.probe[: len(context.visitor.intent)]
     for place in range(context.shortlist.size[0]):
         slot = context.shortlist.slots[place]
-        if slot != NO_SLOT:
-            context.values[_LIKENESS, place] = (
-                dot(online.probe[:factors], online.embeddings[slot, :factors]) + 1
-            )
+        if slot >= 0:
+            context.values[_LIKENESS, place] = dot(direction, context.online.embeddings[slot]) + 1
     _sharpen(context.values[_LIKENESS, : padded(context.shortlist.size[0])])
 
 

@@ -7,7 +7,7 @@ from inference.shortlist.context import RankingContext, Task
 from inference.shortlist.live_items import SMOOTHING, place_of_live
 from inference.sources import value_index
 from streams.jit.kernels import Floats, Record, step, vector_step
-from streams.signals.counters import NO_SLOT, TRENDS
+from streams.signals.counters import TRENDS
 
 TRENDING_ITEMS = (8, 20, 16, 8)  # nominated, by half-life
 
@@ -33,7 +33,7 @@ def add_features(context: RankingContext, task: Task) -> None:
     values, state = context.values, context.signals.state[0]
     for place in range(context.shortlist.size[0]):
         slot = context.shortlist.slots[place]
-        if slot != NO_SLOT:
+        if slot >= 0:
             item = context.signals.items[slot]
             for rate in range(TRENDS):
                 values[_TRENDS + rate, place] = item.trend[rate]

@@ -7,7 +7,7 @@ from inference.shortlist.live_items import place_of_live
 from inference.sources import value_index
 from streams.jit.kernels import step
 from streams.jit.vectors import dot
-from streams.signals.counters import HALF_LIVES_MS, NO_SLOT
+from streams.signals.counters import HALF_LIVES_MS
 
 _RATE = HALF_LIVES_MS.index(30 * 60_000)
 _TREND, _LIFT = value_index("trend_in_interest"), value_index("lift")
@@ -22,12 +22,10 @@ def nominate(context: RankingContext, task: Task) -> None:
 @step
 def add_features(context: RankingContext, task: Task) -> None:
     """The lift is how much more this visitor's interests favour the item than the average visitor's do."""
-    online, factors = context.online, len(context.visitor.intent)
-    per_count = share_per_count(context.signals.state[0], _RATE)
+    factors, values = len(context.visitor.intent), context.values
+    interests, per_count = context.online.probe[factors:], share_per_count(context.signals.state[0], _RATE)
     for place in range(context.shortlist.size[0]):
         slot = context.shortlist.slots[place]
-        if slot != NO_SLOT:
-            context.values[_LIFT, place] = lift = dot(
-                online.probe[factors:], online.embeddings[slot, factors:]
-            )
-            context.values[_TREND, place] = lift * (context.signals.items[slot].trend[_RATE] * per_count)
+        if slot >= 0:
+            values[_LIFT, place] = lift = dot(interests, context.online.embeddings[slot][factors:])
+            values[_TREND, place] = lift * (context.signals.items[slot].trend[_RATE] * per_count)

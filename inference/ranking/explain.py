@@ -13,7 +13,7 @@ from streams.jit.kernels import Bytes, Ints, Record, step, vector_step, wide
 from streams.jit.vectors import dot, product
 
 _SOURCES = len(SOURCES)
-SLOPES_SHAPE = (5, max(INPUTS, HIDDEN, _SOURCES))
+SLOPES_SHAPE = (8, max(INPUTS, HIDDEN, _SOURCES))
 
 _OFTEN_NEXT, _LIKELY_INTEREST, _POPULAR, _TRENDING, _NEW_SIMILAR = map(
     source_index, ("often_next", "likely_interest", "popular", "trending", "new_similar")
@@ -52,7 +52,8 @@ def _attribute_logits(context: RankingContext, best: Ints, reasons: Bytes) -> No
         context.slopes,
     )
     features, prior = network.features, len(network.features)
-    means, slopes, parts, active, shares = work[0], work[1, : prior + 1], work[2], work[3, :HIDDEN], work[4]
+    means, slopes, active, shares = work[0], work[1, : prior + 1], work[2, :HIDDEN], work[3]
+    own_values, own_inputs, totals, largest = work[4], work[5], work[6], work[7]
     for column in range(prior + 1):
         total, row = np.float32(0), inputs[column]
         for place in range(size if column == prior else padded(size)):
@@ -64,22 +65,26 @@ def _attribute_logits(context: RankingContext, best: Ints, reasons: Bytes) -> No
         for h in range(HIDDEN):
             active[h] = network.outputs[h] * (context.units[h, place] > 0)
         product(slopes, active, network.hidden)
-        probability = np.float32(1e-12)
+        at, probability = np.uint64(place), np.float32(1e-12)
         for column in range(prior):
-            probability += shares[column] * context.values[np.uint64(features[column]), place]
-        by_prior = (slopes[prior] + network.linear[prior]) * (inputs[prior, place] - means[prior])
+            own_values[column] = context.values[np.uint64(features[column]), at]
+            own_inputs[column] = inputs[column, at]
+            probability += shares[column] * own_values[column]
+        by_prior = (slopes[prior] + network.linear[prior]) * (inputs[prior, at] - means[prior])
         per_share = max(by_prior, np.float32(1e-3)) / probability  # an item below the mean needs a reason too
-        parts[:_SOURCES] = -np.inf
-        for column in range(prior):
-            feature = np.uint64(features[column])
-            value, source = context.values[feature, place], np.uint64(SOURCE_OF[feature])
-            above = max(inputs[column, place] - means[column], np.float32(0))
-            part = (slopes[column] + network.linear[column]) * above + per_share * shares[column] * value
-            if value > 0:
-                parts[source] = part + (parts[source] if parts[source] > -np.inf else np.float32(0))
-        reason = 0
-        for other in range(_SOURCES):
-            reason = other if parts[other] > parts[reason] else reason
+        for source in range(_SOURCES):
+            totals[source] = largest[source] = 0
+        for column in range(prior):  # a value of 0 has an input of 0, and so no part
+            own, value = np.uint64(SOURCE_OF[np.uint64(features[column])]), own_values[column]
+            above = max(own_inputs[column] - means[column], np.float32(0))
+            totals[own] += (slopes[column] + network.linear[column]) * above + per_share * shares[
+                column
+            ] * value
+            largest[own] = max(largest[own], value)
+        reason, most = 0, np.float32(-np.inf)
+        for source in range(_SOURCES):
+            total = totals[source] if largest[source] > 0 else np.float32(-np.inf)
+            reason, most = source if total > most else reason, max(total, most)
         reasons[rank] = reason
 
 

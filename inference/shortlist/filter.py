@@ -93,12 +93,25 @@ def _row_of(context: RankingContext, place: int) -> int:
 
 
 @step
+def _allow_new(context: RankingContext, task: Task) -> None:
+    """Do what `check_new` would with no catalogue, without a look at each item."""
+    state, totals, size = context.filter, context.filter.totals[0], context.shortlist.size[0]
+    for place in range(np.uint64(totals.checked), np.uint64(size)):
+        state.rows[place], state.groups[place], state.allowed[place] = -1, NO_KEY, True
+        state.boosts[place], state.novelty[place], state.reasons[place] = 0, 0, BY_SCORE
+    totals.checked, totals.eligible = size, min(size, task.request.k)
+
+
+@step
 def check_new(context: RankingContext, task: Task) -> None:
     """Decide for each place that was added since the last call whether it is allowed."""
     state, totals, request = context.filter, context.filter.totals[0], task.request
     new = range(totals.checked, context.shortlist.size[0])
+    if not (context.catalog.used[0].items or context.catalog.used[0].only_listed or totals.category):
+        _allow_new(context, task)
+        return
     for place in new:
-        state.rows[place] = _row_of(context, place) if context.catalog.used[0].items else -1
+        state.rows[place] = _row_of(context, place)
         prefetch(context.catalog.items, state.rows[place])
     for place in new:
         row, event = wide(state.rows[place]), wide(context.shortlist.events[place])

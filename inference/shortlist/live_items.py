@@ -40,13 +40,16 @@ def link_all(context: RankingContext) -> None:
 def place_of_live(context: RankingContext, ref: int, nominate: bool) -> int:
     """Return a live item's place, or a negative number. With `nominate`, add it if it may be shown."""
     place = place_of_ref(context.shortlist, ref)
-    if place >= 0 or not nominate:
-        return place
+    return place if place >= 0 or not nominate else _add_live(context, ref)
+
+
+@step
+def _add_live(context: RankingContext, ref: int) -> int:
     slot = ref & SLOT_MASK
     item = context.signals.items[slot]
     if item.ref != ref or not ref:
         return ABSENT
-    number = number_in_model(context, slot)
+    place, number = ABSENT, number_in_model(context, slot)
     if number >= 0 or (item.confirmed and has_text(context.signals, item)):
         place = add(context.shortlist, item.key, number, slot, -1)
     if place >= 0:
