@@ -49,7 +49,8 @@ def run(count: int, seed: int) -> dict[str, Any]:
             for fault in sequence:
                 recoveries_s[fault.__name__].append(seconds := h.inject(fault))
                 print(f"{fault.__name__:24}{seconds:5.1f} s", file=sys.stderr)
-            totals.update(h.audit()._asdict(), injections=len(sequence), records=len(h.auditor.sent))
+            print(findings := h.audit(), file=sys.stderr)
+            totals.update(findings._asdict(), injections=len(sequence), records=len(h.auditor.sent))
             totals.update(repeated_lists=h.auditor.repeated_lists)
             exits_s += h.exits_s
     everything = [seconds for own in recoveries_s.values() for seconds in own]

@@ -1,4 +1,4 @@
-"""The stages that `pipeline` runs in order: learn, gather, filter, features, score, select, explain.
+"""`pipeline` runs the stages in order: learn, candidates, filter, features, score, select, explain.
 
-It may import `candidates` and everything below that. The filter is in `shortlist`, since sources call it too.
+It may import `inference.candidates` and all below that. The filter is in `shortlist`, as sources call it too.
 """

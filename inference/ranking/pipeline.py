@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from inference.ranking.candidates import add_from_catalog, gather_candidates
 from inference.ranking.examples import Examples, record
 from inference.ranking.explain import explain_list
 from inference.ranking.features import compute_features
-from inference.ranking.gather import add_from_catalog, gather_candidates
 from inference.ranking.learn import UpdateBatch, count_update, follow_visitor
 from inference.ranking.lists import Lists, store_list
 from inference.ranking.lookahead import look_ahead

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from redis import Redis, RedisError
 
@@ -82,7 +83,7 @@ class Pair:
         config = self._workspace.folder / f"sentinel-{port}.conf"
         config.write_text(
             f"bind {LOOPBACK}\nport {port}\nsentinel monitor {SERVICE} {LOOPBACK} {self.primary.port} 1\n"
-            f"sentinel down-after-milliseconds {SERVICE} 1000\nsentinel failover-timeout {SERVICE} 2000\n"
+            f"sentinel down-after-milliseconds {SERVICE} 2000\nsentinel failover-timeout {SERVICE} 5000\n"
         )
         command: Command = [programs.find(programs.REDIS), config, "--sentinel"]
         self._sentinel = Server(f"sentinel-{port}", self._workspace, command, port, lambda: True)
@@ -92,15 +93,20 @@ class Pair:
 
     def fail_over_by_sentinel(self) -> None:
         """Kill the primary, wait until the Sentinel has promoted the replica, and start it as a replica."""
-        sentinel = self._sentinel
-        assert sentinel
-        self.wait_for_replica()
-        _wait_for(lambda: str(self.replica.port) in str(_command(sentinel, "SENTINEL", "REPLICAS", SERVICE)))
-        self.primary.process.kill()
-        self.primary.process.wait()
-        self.primary, self.replica = self.replica, self.primary
-        question = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", SERVICE)
-        _wait_for(lambda: str(self.primary.port) in str(_command(sentinel, *question)))
+        assert self._sentinel
+        with Redis(LOOPBACK, self._sentinel.port, decode_responses=True) as client:
+
+            def sees(server: Server, role: str) -> bool:
+                """Any other flag means that the Sentinel doubts the server, or is still failing over."""
+                found: Any = [client.sentinel_master(SERVICE), *client.sentinel_slaves(SERVICE)]  # type: ignore
+                return any((each["port"], each["flags"]) == (server.port, role) for each in found)
+
+            self.wait_for_replica()
+            _wait_for(lambda: sees(self.primary, "master") and sees(self.replica, "slave"))
+            self.primary.process.kill()
+            self.primary.process.wait()
+            self.primary, self.replica = self.replica, self.primary
+            _wait_for(lambda: sees(self.primary, "master"))
         self.replica.command = [*self.replica.command, "--replicaof", LOOPBACK, str(self.primary.port)]
         self.replica.start()
         self.replica.wait_until_ready()
