@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streams.clicks.columns import Column, first_filled
+from streams.clicks.columns import Column, best_of
 from streams.clicks.field_names import SESSION
 from streams.clicks.json_records import Object
 from streams.clicks.mapping import FieldMapping, KeyPath, plain_name
@@ -45,7 +45,7 @@ def column_chunk(
 ) -> Chunk:
     """Make a chunk from a table. `column(field, position)` returns the cells of one of a field's columns."""
     found = {field: positions for field, positions in found.items() if field in (*CLICK_FIELDS, SESSION)}
-    columns = {field: first_filled([column(field, at) for at in found[field]]) for field in found}
+    columns = {field: best_of(field, [column(field, at) for at in found[field]]) for field in found}
     rows = Rows(columns, np.arange(len(places)), np.zeros(len(places), np.int32), faults)
     fields = {field: {names[at] for at in found[field]} for field in found}
     return Chunk(rows, places, fields, unit, list(_doubts(names, fields)))

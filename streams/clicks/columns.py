@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streams.clicks.placeholders import Placeholders
+from streams.clicks.placeholders import USUAL, Placeholders
 from streams.clicks.rejects import Fault, Faults, Reason, shown
 from streams.events import MAX_ID_BYTES, MAX_QUERY_BYTES
 
@@ -63,6 +63,13 @@ def first_filled(columns: Sequence[Column]) -> Column:
         return pc.if_else(pc.not_equal(best, _NO_TEXT).fill_null(False), best, rest)
     pairs = zip(_as_list(best), _as_list(rest), strict=True)
     return [other if cell is None or cell == "" or cell != cell else cell for cell, other in pairs]
+
+
+def best_of(field: str, columns: Sequence[Column]) -> Column:
+    """Like `first_filled`, but a placeholder for an id also gives way to the next column."""
+    if len(columns) == 1:
+        return columns[0]
+    return first_filled(list(map(USUAL.removed, columns)) if field.endswith("_id") else columns)
 
 
 def _as_list(column: Column) -> list[Any]:

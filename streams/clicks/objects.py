@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from streams.clicks.columns import first_filled, id_text
+from streams.clicks.columns import best_of, id_text
 from streams.clicks.envelopes import unwrap_clicks
 from streams.clicks.field_names import GA4_EVENT_KEYS, GENERIC_TYPE, PARAMETERS, SESSION
 from streams.clicks.json_records import Object, not_an_object
@@ -51,7 +51,7 @@ def rows_of(
         parameters = list(map(_as_object, events.columns.pop(PARAMETERS)))
         for field, column in _extract(parameters, mapping.parameters, {}, used).items():
             own = events.columns.get(field)
-            events.columns[field] = list(first_filled([own, column])) if own else column
+            events.columns[field] = list(best_of(field, [own, column])) if own else column
     index = np.zeros(len(events.record), np.int32)
     if len(index) > len(objects):
         index[:] = np.arange(len(index)) - np.searchsorted(events.record, events.record)
@@ -189,11 +189,11 @@ def _extract(
         keys = [map(contains, holders[path], repeat(path[-1])) for path in paths]
         above = [map(is_not, inherited[field], repeat(None)) for field in inherited.keys() & _VISITOR_KEYS]
         named = list(map(any, zip([False] * len(objects), *keys, *above, strict=True)))
-        pairs = list(zip(first_filled(sessions), named, strict=True))
+        pairs = list(zip(best_of(SESSION, sessions), named, strict=True))
         found.setdefault("user_id", []).append([None if known else session for session, known in pairs])
         if any(named):
             found.setdefault(SESSION, []).append([session for session, _ in pairs])
-    return {field: first_filled(columns) for field, columns in found.items()}
+    return {field: best_of(field, columns) for field, columns in found.items()}
 
 
 def _find_paths(

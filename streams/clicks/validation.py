@@ -11,7 +11,7 @@ from streams.clicks import columns as cells
 from streams.clicks.columns import STRING, Column
 from streams.clicks.epochs import ABSENT
 from streams.clicks.field_names import LIST_INDEX, SESSION
-from streams.clicks.placeholders import Placeholders
+from streams.clicks.placeholders import USUAL, Placeholders
 from streams.clicks.rejects import Fault, Faults, Reason
 from streams.clicks.settings import DETAIL_FIELDS, ClickSettings, plain_type
 from streams.clicks.times import TimeReader
@@ -65,7 +65,6 @@ class ClickValidator:
         self._type_of = lru_cache(4096)(self._read_type)
         # A bad number rejects a click only if --field names it: a key such as `value` may mean anything.
         self._named = frozenset(settings.field)
-        self._placeholders = Placeholders()
         self._no_visitors = Placeholders(settings.placeholder_ids)
         self.times = TimeReader(settings)
         self.unmatched = set(self._ignored)  # the names in `ignore_events` that no event has had
@@ -158,7 +157,7 @@ class ClickValidator:
         )
 
     def _ids(self, column: Column, field: str, faults: Faults) -> tuple[pa.Array, np.ndarray]:
-        return cells.ids(column, field, faults, MAX_ID_BYTES, self._placeholders)
+        return cells.ids(column, field, faults, MAX_ID_BYTES, USUAL)
 
     def _anonymous_ids(self, column: Column, faults: Faults) -> tuple[pa.Array, np.ndarray]:
         return cells.ids(column, "anonymous_id", faults, MAX_ID_BYTES - len(_ANONYMOUS), self._no_visitors)

@@ -92,3 +92,10 @@ def test_two_carts_or_purchases_outweigh_three_views(stronger):
 def test_check_tells(name, flags, told, capsys):
     assert main(["check", str(CASES / name), *flags]) == 0
     assert told in capsys.readouterr().out
+
+
+def test_a_placeholder_in_a_table_gives_way_to_the_next_name():
+    Path("log.csv").write_text(
+        "user_id,visitor_id,anonymous_id,sku\nundefined,v,a,x\n(not set),undefined,a,y\n"
+    )
+    assert [answer["user_id"] for answer in replayed("log.csv")] == ["v", "anon:a"]

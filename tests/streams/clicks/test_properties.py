@@ -7,12 +7,15 @@ from hypothesis import strategies as st
 from offline_training.readers import read_log
 from streams.clicks.decoder import ClickDecoder
 from streams.clicks.settings import ClickSettings
-from streams.events import Kind
+from streams.events import Kind, with_details
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
 KEYS = "user_id userId user id anonymous_id session item_id sku item event type timestamp ts event_id query"
-keys = st.sampled_from([*KEYS.split(), "value", "events", "items", "properties", "", "."])
+TRACKER_KEYS = "price quantity position index order_id name params event_params key"
+keys = st.sampled_from(
+    [*KEYS.split(), *TRACKER_KEYS.split(), "value", "events", "items", "properties", "", "."]
+)
 TIME_PARTS = [
     *"0129-/:., TZ+e年\u00a0\0",
     "2024",
@@ -26,7 +29,9 @@ TIME_PARTS = [
     "2024-01-02",
 ]
 cells = st.one_of(
-    st.sampled_from([None, True, "", " ", "a", "search", 0, 7, 1.5, 2**63, -(2**70), 1e300, "x" * 1100]),
+    st.sampled_from(
+        [None, True, "", " ", "a", "search", "page", "null", 0, 7, 1.5, 2**63, -(2**70), 1e300, "x" * 1100]
+    ),
     st.integers(),
     st.floats(allow_nan=False, allow_infinity=False),
     st.text(max_size=4),
@@ -56,9 +61,9 @@ def outcomes(rows):
 @seeded
 @given(values, options)
 def test_every_record_has_rows_which_are_the_same_alone_and_in_a_batch(batch, chosen):
-    together = decode(batch, **chosen)
+    together = with_details(decode(batch, **chosen))
     together.validate(full=True)
-    alone = [decode([value], **chosen).to_pylist() for value in batch]
+    alone = [with_details(decode([value], **chosen)).to_pylist() for value in batch]
     assert all(alone)
     assert together["record"].to_pylist() == [record for record, rows in enumerate(alone) for _ in rows]
     assert outcomes(together.to_pylist()) == outcomes(row for rows in alone for row in rows)

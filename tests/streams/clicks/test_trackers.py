@@ -147,11 +147,13 @@ def test_a_placeholder_is_no_id(blank):
         {"user_id": blank, "anonymous_id": "a", "item_id": "hat", "event_id": blank},
         {"user_id": blank, "anonymous_id": blank, "item_id": "hat"},
         {"user_id": "u", "item_id": blank},
+        {"user_id": blank, "visitor_id": "v", "item_id": blank, "sku": "hat"},
     )
     assert fields(batch, "user_id", "event_type", "event_id") == [
         ("anon:a", "view", ""),
         ("", "no_user", ""),
         ("u", "no_item", ""),
+        ("v", "view", ""),
     ]
 
 
