@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import uvloop
 
-from nextclick.runtime.sending import send_events
+from nextclick.runtime.sending import send_events, topic_for_json
 from nextclick.settings import Settings
 from offline_training.readers import read_log
 
@@ -26,4 +26,4 @@ def run_send(settings: Settings, logs: Sequence[str], end_now: bool) -> None:
         print(line, file=sys.stderr)
     events = log.events
     uvloop.run(send_events(ending_now(events) if end_now else events, settings, progress=True))
-    print(f"sent {len(events):,} events to {settings.clicks_topic[0]}", file=sys.stderr)
+    print(f"sent {len(events):,} events to {topic_for_json(settings)}", file=sys.stderr)
