@@ -1,10 +1,10 @@
-"""Readers of click logs and catalogues in files: delimited text, JSON and Parquet, plain or gzipped.
+"""Readers of click logs and catalogues in files: delimited text, JSON, Parquet, Avro and XML.
 
-`formats`, `bounded`, `tables` and `parquet` split a file into records, whatever those mean. `catalog_files`
-turns records into catalogue items. `log` and the other modules turn them into clicks, with the field
-mapping and the validation that the worker applies to a topic.
+`formats`, `bounded`, `tables`, `parquet` and `avro` split a file into records, whatever those mean.
+`catalog_files`, `catalog_rows` and `xml_feeds` read catalogues. `log` and the other modules turn records
+into clicks, with the field mapping and the validation that the worker applies to a topic.
 
-Imports only `streams.clicks`, `streams.catalog_records`, `streams.events` and `streams.errors`.
+Imports nothing of the project but `streams`.
 """
 
 from offline_training.readers.log import Log, read_log

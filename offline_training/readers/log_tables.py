@@ -15,6 +15,7 @@ from streams.clicks.columns import Column
 from streams.clicks.mapping import FieldMapping
 from streams.clicks.rejects import Fault, Faults, Reason, shown
 from streams.clicks.settings import DETAIL_FIELDS
+from streams.clicks.table_ids import ROUNDED, ROUNDED_CAUSE, WHOLE_FLOAT
 
 _NULLS = pa.array(["NULL", "null", "\\N", "NaN", "nan", "None", "NA", "N/A", "n/a", "#N/A"])
 
@@ -59,9 +60,9 @@ def _cells(rows: list[Row], faults: Faults, field: str, at: int) -> Column:
         cells = pc.if_else(pc.is_in(cells, _NULLS), "", cells)
     if field.endswith("_id") and pc.any(pc.match_substring(cells, ".")).as_py():
         # A program that took the ids for numbers writes 123 as 123.0, and a spreadsheet rounds long ones.
-        cells = pc.replace_substring_regex(cells, r"^(0|[1-9]\d*)\.0$", r"\1")
-        for row in np.flatnonzero(pc.match_substring_regex(cells, r"^\d\.\d+[eE]\+\d+$")).tolist():
-            cause = f"{field} is {shown(texts[row])}, a number that has lost its last digits; save it as text"
+        cells = pc.replace_substring_regex(cells, WHOLE_FLOAT, r"\1")
+        for row in np.flatnonzero(pc.match_substring_regex(cells, ROUNDED)).tolist():
+            cause = f"{field} is {shown(texts[row])}, {ROUNDED_CAUSE}"
             if field not in DETAIL_FIELDS:  # a click is worth keeping without them
                 faults.setdefault(row, Fault(Reason.BAD_ID, cause))
     return cells
