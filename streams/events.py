@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 MAX_ID_BYTES = 1024  # of a visitor, an item or an event
 MAX_TYPE_BYTES = 128
 MAX_QUERY_BYTES = 1024
+ANONYMOUS = "anon:"  # the prefix that makes an anonymous id a visitor's id
 
 
 class Kind(IntEnum):

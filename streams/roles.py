@@ -8,6 +8,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from streams.errors import NextclickError
 from streams.jit.hash_table import ABSENT, Lookup, find, lookup_of
 from streams.jit.kernels import Bytes, step
 from streams.jit.strings import key_of, keys_of, texts_of
@@ -35,7 +36,10 @@ _PUNCTUATION = bytes(byte for byte in range(128) if not chr(byte).isalnum())
 
 
 def _plain(name: str) -> bytes:
-    return name.lower().encode().translate(None, _PUNCTUATION)
+    """Drop case and punctuation. A name with no letter stays whole, since 1 and -1 differ."""
+    whole = name.strip().lower().encode()
+    plain = whole.translate(None, _PUNCTUATION)
+    return plain if plain and not plain.isdigit() else whole
 
 
 _USUAL = {_plain(name): Role[role.upper()] for role, names in USUAL_NAMES.items() for name in names}
@@ -47,6 +51,12 @@ class EventRoles:
 
     def __init__(self, event_roles: Mapping[str, str]) -> None:
         given = {_plain(name): Role[role.upper()] for name, role in event_roles.items()}
+        for name, role in event_roles.items():
+            if given[_plain(name)] != Role[role.upper()]:
+                raise NextclickError(
+                    f"setting event_roles: {name!r} and a name with another role differ only in case or "
+                    "punctuation; rename one of them with event_aliases"
+                )
         self._roles = _USUAL | given
         self._ignored_without_item = _IGNORED_WITHOUT_ITEM - given.keys()
 
@@ -73,12 +83,13 @@ class EventRoles:
 @step
 def find_role(lookup: Lookup, name: Bytes, scratch: Bytes) -> int:
     """Return the role of a type's name, which is in lower case. `scratch` must be at least as long."""
-    size = 0
+    size = letters = 0
     for byte in name:
-        if byte >= 128 or 97 <= byte <= 122 or 48 <= byte <= 57:  # not ASCII, a letter, or a digit
+        is_letter = byte >= 128 or 97 <= byte <= 122
+        if is_letter or 48 <= byte <= 57:  # or a digit
             scratch[size] = byte
-            size += 1
-    return max(find(lookup, key_of(scratch, 0, size)), 0)
+            size, letters = size + 1, letters + is_letter
+    return max(find(lookup, key_of(scratch, 0, size) if letters else key_of(name, 0, len(name))), 0)
 
 
 @step

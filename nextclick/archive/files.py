@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from streams.erasure.file_copy import ErasureCopy
 from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
-from streams.events import BLANKS, DETAILS, EventBatch, Kind, is_event, make_batch
+from streams.events import ANONYMOUS, BLANKS, DETAILS, EventBatch, Kind, is_event, make_batch
 from streams.positions import MAX_ROWS, HighWaterMarks, Source
 from streams.roles import EventRoles, Role
 from streams.storage.files import Storage
@@ -112,7 +112,20 @@ def events_of(rows: pa.RecordBatch) -> EventBatch:
 
 
 def without_erased(rows: pa.Table, stream: Stream, erasures: Erasures) -> pa.Table:
-    return erasures.filter(rows, Source("", stream.topic_id, stream.partition))
+    """Drop erased visitors' rows, and clear an erased anonymous id in the rows of an account."""
+    rows = erasures.filter(rows, Source("", stream.topic_id, stream.partition))
+    ids = rows["anonymous_id"]
+    if not len(erasures) or ids.null_count == len(rows):
+        return rows
+    linked = {"user_id": _as_visitors(ids), "timestamp": rows["timestamp"], "row": np.arange(len(rows))}
+    kept = np.zeros(len(rows), np.bool_)
+    kept[erasures.filter(pa.table(linked).filter(ids.is_valid()))["row"].to_numpy()] = True
+    at = SCHEMA.get_field_index("anonymous_id")
+    return rows.set_column(at, SCHEMA.field(at), pc.if_else(kept, ids, None))
+
+
+def _as_visitors(anonymous_ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_replace_slice(anonymous_ids, 0, 0, ANONYMOUS)
 
 
 def cover(files: Iterable[ArchiveFile]) -> Iterator[tuple[ArchiveFile, int]]:
@@ -186,8 +199,12 @@ class Archive:
                 raise DamagedFileError(f"{place} is damaged ({error}); restore or delete it") from error
 
     def visitors(self, file: ArchiveFile) -> pa.StringArray:
-        with self._open(file, whole=True) as (parquet, _):
-            return pc.unique(parquet.read(["user_id"], use_threads=False)["user_id"])
+        """Return everyone whom the file names, also by the anonymous id in an account's row."""
+        with self._open(file, whole=True) as (parquet, footer):
+            names = ["user_id", "anonymous_id"] if footer.format > 1 else ["user_id"]
+            users, *anonymous = parquet.read(names, use_threads=False).columns
+        linked = [chunk for ids in anonymous for chunk in _as_visitors(ids.drop_null()).chunks]
+        return pc.unique(pa.chunked_array([*users.chunks, *linked], pa.string()))
 
     def read(self, file: ArchiveFile, start: int = 0) -> pa.Table:
         """Return the file's rows from the offset `start` on."""

@@ -112,7 +112,8 @@ class Maintenance:
         (first, _), (last, _) = run[0], run[-1]
         rows = pa.concat_tables(archive.read(file, 0 if file is first else at) for file, at in run)
         kept, whole = without_erased(rows, first.stream, self._erasures), first._replace(end=last.end)
-        if changed := len(run) > 1 or len(kept) < len(rows):
+        cleared = kept["anonymous_id"].null_count > rows["anonymous_id"].null_count
+        if changed := len(run) > 1 or len(kept) < len(rows) or cleared:
             archive.write(whole, kept, archive.high_water_marks(last))
         for file, _ in run if len(run) > 1 else ():  # only once the new file is in place
             archive.delete(file)

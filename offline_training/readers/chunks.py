@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streams.clicks.columns import Column, best_of
-from streams.clicks.field_names import SESSION
+from streams.clicks.field_names import PREVIOUS_ID, SESSION
 from streams.clicks.json_records import Object
 from streams.clicks.mapping import FieldMapping, KeyPath, plain_name
 from streams.clicks.objects import rows_of
@@ -44,7 +44,11 @@ def column_chunk(
     unit: str,
 ) -> Chunk:
     """Make a chunk from a table. `column(field, position)` returns the cells of one of a field's columns."""
-    found = {field: positions for field, positions in found.items() if field in (*CLICK_FIELDS, SESSION)}
+    found = {
+        field: positions
+        for field, positions in found.items()
+        if field in (*CLICK_FIELDS, SESSION, PREVIOUS_ID)
+    }
     columns = {field: best_of(field, [column(field, at) for at in found[field]]) for field in found}
     rows = Rows(columns, np.arange(len(places)), np.zeros(len(places), np.int32), faults)
     fields = {field: {names[at] for at in found[field]} for field in found}

@@ -12,6 +12,7 @@ from offline_training.readers.chunks import MAIN_FIELDS, Chunks, column_chunk, r
 from offline_training.readers.table_columns import guess_columns
 from offline_training.readers.tables import SEPARATORS, Row, TextTable
 from streams.clicks.columns import Column
+from streams.clicks.field_names import PREVIOUS_ID
 from streams.clicks.mapping import FieldMapping
 from streams.clicks.rejects import Fault, Faults, Reason, shown
 from streams.clicks.settings import DETAIL_FIELDS
@@ -63,6 +64,6 @@ def _cells(rows: list[Row], faults: Faults, field: str, at: int) -> Column:
         cells = pc.replace_substring_regex(cells, WHOLE_FLOAT, r"\1")
         for row in np.flatnonzero(pc.match_substring_regex(cells, ROUNDED)).tolist():
             cause = f"{field} is {shown(texts[row])}, {ROUNDED_CAUSE}"
-            if field not in DETAIL_FIELDS:  # a click is worth keeping without them
+            if field not in (*DETAIL_FIELDS, PREVIOUS_ID):  # a click is worth keeping without them
                 faults.setdefault(row, Fault(Reason.BAD_ID, cause))
     return cells

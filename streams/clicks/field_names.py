@@ -3,6 +3,8 @@
 # A fallback. It becomes `user_id` in a record with no visitor key, and stands in for `anonymous_id` in a
 # record whose visitor keys are empty.
 SESSION = "session_id"
+# The `anonymous_id` of an identify, as Segment's alias names it. In other events it may mean anything.
+PREVIOUS_ID = "previous_id"
 # A position that counts from 0, in an entry of a list of items.
 LIST_INDEX = "list_index"
 # A list of objects or of key-value pairs, which holds more fields of its event.
@@ -35,19 +37,21 @@ COMMON_NAMES = {
     "items": "items products item_ids product_ids line_items skus",
 }
 # Objects in which the common names are also looked for.
-ENVELOPES = ("properties", "event_properties", "data", "payload", "event", "ecommerce", "params")
+ENVELOPES = ("properties", "event_properties", "data", "payload", "event", "ecommerce")
+# The fields that are also looked for in GA4's `params`. Elsewhere that key may hold a URL's parameters.
+PARAMS_FIELDS = ("items", "item_id", "query", "order_id", "price", "quantity", "recommendation_id")
 
 _SNOWPLOW = "com_snowplowanalytics_snowplow"
 _CART_EVENTS = [f"unstruct_event_{_SNOWPLOW}_{name}_1" for name in ("add_to_cart", "remove_from_cart")]
 
 # Trackers' names that are tried before the common ones.
 PREFERRED_NAMES = {
-    "event_id": ["insert_id"],  # Amplitude's `event_id` is a counter, which each device starts again
     "event_type": [f"unstruct_event_{_SNOWPLOW}_ecommerce_snowplow_ecommerce_action_1.type"],
 }
 # Trackers' names that are tried after the common ones.
 TRACKER_NAMES = {
-    "anonymous_id": ["previous_id", "domain_userid", "app_instance_id"],  # Segment's alias, Snowplow, GA4
+    "anonymous_id": ["domain_userid", "app_instance_id"],  # Snowplow, GA4
+    PREVIOUS_ID: ["previous_id"],
     "item_id": ["ti_sku", *(f"{event}.sku" for event in _CART_EVENTS)],
     "timestamp": ["timestamp_micros", "derived_tstamp", "collector_tstamp", "sent_at"],
     "order_id": ["ti_orderid"],

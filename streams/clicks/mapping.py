@@ -17,7 +17,9 @@ from streams.clicks.field_names import (
     LIST_INDEX,
     PARAMETER_FIELDS,
     PARAMETERS,
+    PARAMS_FIELDS,
     PREFERRED_NAMES,
+    PREVIOUS_ID,
     SESSION,
     TRACKER_NAMES,
 )
@@ -81,10 +83,10 @@ class FieldMapping:
 
     def __init__(self, settings: ClickSettings) -> None:
         self.given = {field: re.sub(r"\[\*?]", "", path) for field, path in settings.field.items()}
-        wanted = [field for field in (*COMMON_NAMES, PARAMETERS) if self.given.get(field) != ""]
+        wanted = [field for field in (*COMMON_NAMES, PARAMETERS, PREVIOUS_ID) if self.given.get(field) != ""]
         built_in = {field: _built_in_names(field) for field in wanted}
         if self.given.get("anonymous_id") == "":  # no anonymous visitors are wanted
-            del built_in[SESSION]
+            del built_in[SESSION], built_in[PREVIOUS_ID]
         custom = {field: [path] for field, path in self.given.items() if path}
 
         # A path such as products.id may lead through a list. It is a list of events if another field's path
@@ -131,6 +133,7 @@ def _built_in_names(field: str) -> list[str]:
     # Inside an envelope, a key `value` can mean anything, so only `rating` is read there.
     nested = ["rating"] if field == "value" else names
     enveloped = [f"{envelope}.{name}" for envelope in ENVELOPES for name in nested]
+    enveloped += [f"params.{name}" for name in names if field in PARAMS_FIELDS]
     return PREFERRED_NAMES.get(field, []) + names + enveloped + TRACKER_NAMES.get(field, [])
 
 

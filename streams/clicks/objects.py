@@ -181,6 +181,8 @@ def _extract(
     if len(types := found.get("event_type", ())) > 1 and any(map(contains, types, repeat(GENERIC_TYPE))):
         specific = [[None if cell == GENERIC_TYPE else cell for cell in cells] for cells in types]
         found["event_type"] = [*specific, *types]
+    if len(event_ids := found.get("event_id", [])) > 1:
+        _prefer_insert_ids(event_ids, chosen["event_id"])
     sessions = found.pop(SESSION, None)
     for field, column in inherited.items():
         found.setdefault(field, []).append(column)
@@ -194,6 +196,14 @@ def _extract(
         if any(named):
             found.setdefault(SESSION, []).append([session for session, _ in pairs])
     return {field: best_of(field, columns) for field, columns in found.items()}
+
+
+def _prefer_insert_ids(columns: list[list[Any]], paths: list[KeyPath]) -> None:
+    """Replace an integer `event_id` by the `insert_id` beside it. Amplitude's is a counter of each device."""
+    by_name = {plain_name("".join(path)): column for path, column in zip(paths, columns, strict=True)}
+    if (counters := by_name.get("eventid")) and (inserts := by_name.get("insertid")):
+        pairs = zip(counters, inserts, strict=True)
+        counters[:] = [insert if type(own) is int and insert else own for own, insert in pairs]
 
 
 def _find_paths(

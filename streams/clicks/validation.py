@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 from streams.clicks import columns as cells
 from streams.clicks.columns import STRING, Column
 from streams.clicks.epochs import ABSENT
-from streams.clicks.field_names import LIST_INDEX, SESSION
+from streams.clicks.field_names import LIST_INDEX, PREVIOUS_ID, SESSION
 from streams.clicks.placeholders import USUAL, Placeholders
 from streams.clicks.rejects import Fault, Faults, Reason
 from streams.clicks.settings import DETAIL_FIELDS, ClickSettings, plain_type
 from streams.clicks.times import TimeReader
 from streams.events import (
+    ANONYMOUS,
     DETAILED_SCHEMA,
     DETAILS,
     EVENT_SCHEMA,
@@ -29,17 +30,16 @@ from streams.roles import NOTED_ROLES, EventRoles, Role
 
 MAX_AHEAD_MS = 5 * 60_000
 
-_ANONYMOUS = "anon:"
 _NO_USER = Fault(
     Reason.NO_USER, "no user_id or anonymous_id; if it has another name, set --field user_id=NAME"
 )
 _NO_ITEM = Fault(Reason.NO_ITEM, "no item_id or query; if it has another name, set --field item_id=NAME")
 _TYPES = [field.type for field in DETAILED_SCHEMA]
-_DETAIL_COLUMNS = frozenset({"anonymous_id", LIST_INDEX, *DETAIL_FIELDS})
+_DETAIL_COLUMNS = frozenset({"anonymous_id", PREVIOUS_ID, LIST_INDEX, *DETAIL_FIELDS})
 _MAX_POSITION = 2**31 - 1
 
 # What a type means for its rows, as bits.
-_IGNORED, _IGNORED_WITHOUT_ITEM, _NEEDS_NO_ITEM, _NOTED = 1, 2, 4, 8
+_IGNORED, _IGNORED_WITHOUT_ITEM, _NEEDS_NO_ITEM, _NOTED, _IDENTIFIES = 1, 2, 4, 8, 16
 
 
 class Rows(NamedTuple):
@@ -97,7 +97,9 @@ class ClickValidator:
         values = np.full(size, np.nan, np.float32)
         if "value" in columns:
             values = cells.values(columns["value"], faults if "value" in self._named else {})
-        details = [] if _DETAIL_COLUMNS.isdisjoint(columns) else self._details(columns, user_sizes, faults)
+        details = []
+        if not _DETAIL_COLUMNS.isdisjoint(columns):
+            details = self._details(self._with_previous_ids(columns, rules), user_sizes, faults)
 
         times = self.times.read(columns["timestamp"], faults) if "timestamp" in columns else default_ms
         times = np.where(times == ABSENT, default_ms, times)
@@ -132,6 +134,7 @@ class ClickValidator:
             | _IGNORED_WITHOUT_ITEM * self._roles.is_ignored_without_item(name)
             | _NEEDS_NO_ITEM * (role in (Role.SEARCH, Role.IDENTIFY))
             | _NOTED * (role in NOTED_ROLES)
+            | _IDENTIFIES * (role == Role.IDENTIFY)
         )
         if problem := cells.text_problem(name, MAX_TYPE_BYTES):
             return _Type("", rules, problem)
@@ -160,7 +163,7 @@ class ClickValidator:
         return cells.ids(column, field, faults, MAX_ID_BYTES, USUAL)
 
     def _anonymous_ids(self, column: Column, faults: Faults) -> tuple[pa.Array, np.ndarray]:
-        return cells.ids(column, "anonymous_id", faults, MAX_ID_BYTES - len(_ANONYMOUS), self._no_visitors)
+        return cells.ids(column, "anonymous_id", faults, MAX_ID_BYTES - len(ANONYMOUS), self._no_visitors)
 
     def _visitors(
         self, columns: dict[str, Column], blank: pa.Array, faults: Faults
@@ -182,11 +185,19 @@ class ClickValidator:
                 for row, fault in found.items():
                     if missing[row]:
                         faults.setdefault(row, fault)
-                prefixed = pc.binary_replace_slice(names, 0, 0, _ANONYMOUS)
+                prefixed = pc.binary_replace_slice(names, 0, 0, ANONYMOUS)
                 users = pc.if_else(missing & (sizes > 0), prefixed, users)
                 missing &= sizes == 0
         _reject(missing, _NO_USER, faults)
         return users, own
+
+    def _with_previous_ids(self, columns: dict[str, Column], rules: np.ndarray | None) -> dict[str, Column]:
+        """Return the columns with an identify's previous id as its `anonymous_id`, where it has none."""
+        if PREVIOUS_ID not in columns or rules is None:
+            return columns
+        previous = pc.if_else(rules & _IDENTIFIES > 0, self._anonymous_ids(columns[PREVIOUS_ID], {})[0], "")
+        own = [self._anonymous_ids(columns["anonymous_id"], {})[0]] if "anonymous_id" in columns else []
+        return columns | {"anonymous_id": cells.first_filled([*own, previous])}
 
     def _details(self, columns: dict[str, Column], user_sizes: np.ndarray, faults: Faults) -> list[Column]:
         """Return the columns of DETAILS, or none if no row has a detail."""

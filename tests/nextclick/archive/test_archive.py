@@ -283,3 +283,16 @@ def test_an_erasure_covers_noted_events_at_intake():
     batch = ClickDecoder(ClickSettings()).decode(values, [1, 1], 1)
     kept = erasures.ignore_early(batch, [1, 1], lambda number: (Source("clicks", "c", 0), number))
     assert (kept["user_id"].to_pylist(), kept["anonymous_id"].to_pylist()) == (["", "v"], ["", "a"])
+
+
+@pytest.mark.parametrize("archived_first", [False, True])
+def test_erasing_an_anonymous_id_clears_it_from_an_accounts_rows(tmp_path, archived_first):
+    click = {"user_id": "u", "item_id": 1, "timestamp": 10**12}
+    (topic := Topic()).take([click | {"anonymous_id": name} for name in ("a", "b", None)], 0)
+    archiver = Archiver(str(tmp_path), topic, erasures=(erasures := Erasures()))
+    erasures.read([entry_of("someone else", 10**12)])  # so the first sweep indexes the file
+    archiver.work(records=int(archived_first))
+    erasures.read([entry_of("anon:a", 10**12)])
+    archiver.maintenance._next_sweep_at = 0
+    archiver.work()
+    assert pq.read_table(tmp_path / "nextclick")["anonymous_id"].to_pylist() == [None, "b", None]

@@ -17,11 +17,13 @@ from streams.jit.strings import keys_of, texts_of, unpack
 from streams.roles import Role
 from streams.settings import BehaviourSettings
 
-BEHAVIOUR = BehaviourSettings(event_roles={"Gefällt nicht!": "dislike", "cart": "view"})
+BEHAVIOUR = BehaviourSettings(
+    event_roles={"Gefällt nicht!": "dislike", "cart": "view", "1": "cart", "-1": "negative"}
+)
 EVENTS = [  # item, type, quantity, role
     ("a", "product viewed", np.nan, Role.VIEW),
-    ("b", "product added", 1, Role.CART),
-    ("c", "product removed", 1, Role.NEGATIVE),
+    ("b", "1", 1, Role.CART),
+    ("c", "-1", 1, Role.NEGATIVE),
     ("d", "order completed", -1, Role.NEGATIVE),
     ("e", "gefällt_nicht", -1, Role.DISLIKE),
     ("f", "cart", np.nan, Role.VIEW),
@@ -46,7 +48,7 @@ def test_negative_events_are_neither_learnt_nor_predicted():
     assert timeline_of(LOG, BEHAVIOUR).items.tolist() == [0, 1, NONE, NONE, NONE, 2, 3]
 
 
-@pytest.mark.parametrize(("weights", "expected"), [("", [1, 3, 1, 5]), ("Product Added=1", [1, 1, 1, 5])])
+@pytest.mark.parametrize(("weights", "expected"), [("", [1, 3, 1, 5]), ("Order Completed=1", [1, 3, 1, 1])])
 def test_a_type_weighs_by_its_role_unless_it_is_given_a_weight(weights, expected):
     feedback = feedback_of(LOG, TrainingSettings(event_weights=weights))
     found = ratings_of(LOG, dataset_of(LOG, 10, BEHAVIOUR), feedback, BEHAVIOUR).weights

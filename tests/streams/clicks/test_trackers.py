@@ -6,6 +6,7 @@ import pytest
 
 from streams.clicks.decoder import ClickDecoder
 from streams.clicks.settings import ClickSettings
+from streams.errors import NextclickError
 from streams.events import DETAILED_SCHEMA, EVENT_SCHEMA, Kind
 
 AT_MS, AT = 1_772_618_400_000, "2026-03-04T10:00:00.000Z"
@@ -166,3 +167,25 @@ def test_a_named_placeholder_is_no_visitor_but_may_be_an_item(zero):
 def test_a_deleted_row_is_ignored():
     deletion = {"op": "d", "before": {"user_id": "u", "item_id": "hat"}, "after": None, "source": {}}
     assert fields(decode(deletion), "kind") == [(Kind.IGNORED,)]
+
+
+def test_params_hold_no_visitor_type_time_or_event_id():
+    params = {"user_id": "other", "type": "shoes", "date": "soon", "event_id": "e", "sku": "hat"}
+    batch = decode({"anonymous_id": "a", "params": params})
+    found = fields(batch, "user_id", "event_type", "timestamp", "event_id", "item_id")
+    assert found == [("anon:a", "view", 0, "", "hat")]
+
+
+def test_a_previous_id_is_read_only_in_an_identify():
+    click = {"sku": "hat", "previous_id": "cap"}
+    batch = decode(click | {"session": "s"}, click | {"user_id": "u"}, {"type": "login", "user_id": "u"})
+    assert (batch.schema, batch["user_id"].to_pylist()) == (EVENT_SCHEMA, ["s", "u", "u"])
+
+
+def test_an_insert_id_does_not_replace_an_event_id_that_is_text():
+    assert fields(decode({"user_id": 1, "sku": 1, "event_id": "e", "insert_id": "i"}), "event_id") == [("e",)]
+
+
+def test_two_spellings_of_a_name_cannot_have_two_roles():
+    with pytest.raises(NextclickError, match="event_aliases"):
+        decode(event_roles="vote+=like,vote-=dislike")
