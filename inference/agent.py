@@ -35,7 +35,7 @@ def add_inference(
                 await answer_in_pieces(change)
 
     async def answer_in_pieces(change: AppliedWork) -> None:
-        """Deliver each piece before ranking the next, except the last. Ordinary lists make one piece."""
+        """Rank and deliver about 16 MiB at a time. The last piece, often the only one, is not awaited."""
         views, first, statistics = change.views, 0, Counter[str]()
         answer = partial(current.recommender.answer, views, change.arrivals, change.partitions)
         while not change.work.done.done():

@@ -51,7 +51,7 @@ class Recommender:
     def answer(self, views: Views, arrivals: RepartitionedBatch, partitions: Ints, first: int = 0) -> Answers:
         """Answer a topic's events from view `first` on, until the lists hold PIECE_BYTES.
 
-        `partitions` numbers the events' parts in the events topic.
+        `partitions[i]` is the partition of the events topic that slice i came from.
         """
         answers, size = Answers([], [], Counter()), 0
         origins, partition_of_row = topic_origins(arrivals), partitions[arrivals.part]

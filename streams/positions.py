@@ -6,7 +6,7 @@ INDEX_BITS = 20  # a position in a source is offset << INDEX_BITS | the event's 
 MAX_ROWS = 4096  # of a record of the events topic, where a position is offset * MAX_ROWS + row
 
 
-class Source(NamedTuple):
+class SourcePartition(NamedTuple):
     """A partition of a click topic. The id distinguishes a re-created topic, whose offsets restart at 0."""
 
     topic: str
@@ -14,4 +14,4 @@ class Source(NamedTuple):
     partition: int
 
 
-HighWaterMarks = dict[Source, int]  # the highest position applied from each source
+HighWaterMarks = dict[SourcePartition, int]  # the highest position applied from each source

@@ -26,10 +26,10 @@ def count_update(signals: Signals, batch: UpdateBatch, row: int) -> int:
 
 
 @step
-def follow_visitor(context: RankingContext, view: Record, clicked: int) -> None:
+def update_embeddings(context: RankingContext, view: Record, clicked: int) -> None:
     """Embed the visitor by their newest items, and move the `clicked` slot's embedding towards them."""
     views, slots, state = context.views, context.recent_slots, context.signals.state[0]
-    for rate in (FAST, SLOW):  # so a session of an old log is answered by that log's pairs, however faint
+    for rate in (FAST, SLOW):  # relative to the session's time, so that an old log still gives pairs
         context.gains[rate] = gain_at(state, rate, view.time_ms if view.session_events else state.clock_ms)
     for age in range(1, EMBEDDED_EVENTS + 1):
         slots[-age] = NO_SLOT

@@ -6,14 +6,14 @@ from inference.ranking.candidates import add_from_catalog, gather_candidates
 from inference.ranking.examples import Examples, record
 from inference.ranking.explain import explain_list
 from inference.ranking.features import compute_features
-from inference.ranking.learn import UpdateBatch, count_update, follow_visitor
+from inference.ranking.learn import UpdateBatch, count_update, update_embeddings
 from inference.ranking.lists import Lists, store_list
 from inference.ranking.lookahead import look_ahead
 from inference.ranking.modes import COLD, KNOWN
 from inference.ranking.score import score_candidates
 from inference.ranking.select import select_list
 from inference.shortlist.context import RankingContext, Task
-from inference.shortlist.filter import check_new
+from inference.shortlist.filter import filter_candidates
 from streams.jit.by_reference import by_address
 from streams.jit.kernels import Longs, Records, kernel
 from streams.jit.strings import NO_KEY
@@ -45,12 +45,12 @@ def run_job(whole_context: RankingContext, whole_job: Job) -> None:
         look_ahead(context, row)
         if mode.uses_signals:
             clicked = count_update(context.signals, job.batch, row) if len(job.batch.partitions) else NO_SLOT
-            follow_visitor(context, view, clicked)
+            update_embeddings(context, view, clicked)
         if not len(lists.sizes) and job.next_items[view.row] == NO_KEY:
             continue
 
         gather_candidates(context, task)
-        check_new(context, task)
+        filter_candidates(context, task)
         add_from_catalog(context, task)
         if not context.shortlist.size[0]:
             continue

@@ -95,7 +95,7 @@ class Ranker:
     def updates_for(
         self, views: Views, seq: Longs | None = None, partitions: Ints | None = None
     ) -> UpdateBatch:
-        """`seq` and `partitions` go by the rows of the batch. Without them, batches are one log in order."""
+        """`seq` and `partitions` are indexed by batch row. If omitted, rows count on in partition 0."""
         rows = views.rows["row"]
         if seq is None or partitions is None:
             size = int(rows.max(initial=0)) + 1

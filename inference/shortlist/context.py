@@ -19,7 +19,7 @@ from streams.visitors.views import Views
 FILTER_TOTALS = np.dtype(
     [
         ("checked", np.int64),  # places that the filter has looked at
-        ("eligible", np.int64),  # how many of them one list could take together, up to its length
+        ("eligible", np.int64),  # how many of them pass the filter and the caps, at most k
         ("category", np.int64),  # the term of the category that was asked for, or NO_KEY
     ]
 )

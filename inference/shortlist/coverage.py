@@ -70,7 +70,7 @@ def _covers_signals(context: RankingContext) -> bool:
 
 @step
 def update(context: RankingContext, coverage: Record) -> None:
-    """Set the catalogue's `complete`. One with nothing available is only a list of sold-out marks."""
+    """Set the catalogue's `complete`. A catalogue with no available item is never complete."""
     used, state = context.catalog.used[0], context.signals.state[0]
     if used.available and coverage.listed != used.items:
         coverage.listed, coverage.due, coverage.by_model = used.items, 0, _covers_model(context)

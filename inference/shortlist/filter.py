@@ -108,7 +108,7 @@ def _row_of(context: RankingContext, place: int) -> int:
 
 @step
 def _allow_new(context: RankingContext, task: Task) -> None:
-    """Do what `check_new` would with no catalogue, without a look at each item."""
+    """Do what `filter_candidates` would with no catalogue, without a look at each item."""
     state, totals, size = context.filter, context.filter.totals[0], context.shortlist.size[0]
     for place in range(np.uint64(totals.checked), np.uint64(size)):
         state.rows[place], state.groups[place], state.allowed[place] = -1, NO_KEY, True
@@ -117,7 +117,7 @@ def _allow_new(context: RankingContext, task: Task) -> None:
 
 
 @step
-def check_new(context: RankingContext, task: Task) -> None:
+def filter_candidates(context: RankingContext, task: Task) -> None:
     """Decide for each place that was added since the last call whether it is allowed."""
     state, totals, request = context.filter, context.filter.totals[0], task.request
     new = range(totals.checked, context.shortlist.size[0])
@@ -147,7 +147,7 @@ def offer(context: RankingContext, task: Task, key: int, event: int, reason: int
             return ABSENT
         item, slot = find(context.vocabulary.items, key), slot_of(context.signals, key)
         place = places.add(context.shortlist, key, item, slot, event)
-        check_new(context, task)
+        filter_candidates(context, task)
         if place >= 0:
             context.filter.reasons[place] = reason
     return place if place >= 0 and context.filter.allowed[place] else ABSENT

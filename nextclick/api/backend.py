@@ -103,7 +103,7 @@ class Backend:
         self._answer([ListRequest()])
         describe_visitor(self._reader.behaviour.view("", b""))
 
-    async def features(self, user_id: str) -> dict[str, Any] | None:
+    async def profile(self, user_id: str) -> dict[str, Any] | None:
         (state,), (clock_ms,) = await asyncio.to_thread(self._admin_reader.visitors, [user_id])
         views = self._admin_reader.behaviour.view(
             user_id, state, clock_ms, self._erasures.cutoffs_of(pa.array([user_id]))[0]

@@ -50,7 +50,7 @@ async def similar(backend: Backend, request: web.Request, query: schemas.Similar
 
 async def features(backend: Backend, _: web.Request, query: schemas.VisitorQuery) -> dict[str, Any]:
     """Show a visitor's session, window, recent items and searches."""
-    if (found := await backend.features(query.user_id)) is None:
+    if (found := await backend.profile(query.user_id)) is None:
         raise RequestError(404, "no visitor with this user_id: never seen, expired or erased")
     return found
 

@@ -22,7 +22,7 @@ from streams.erasure.file_copy import ErasureCopy
 from streams.erasure.ledger import Erasures
 from streams.errors import NextclickError
 from streams.events import ANONYMOUS, BLANKS, DETAILS, EventBatch, Kind, is_event, make_batch
-from streams.positions import MAX_ROWS, HighWaterMarks, Source
+from streams.positions import MAX_ROWS, HighWaterMarks, SourcePartition
 from streams.roles import EventRoles, Role
 from streams.storage.files import Storage
 from streams.storage.ownership import Identity, Ownership
@@ -113,7 +113,7 @@ def events_of(rows: pa.RecordBatch) -> EventBatch:
 
 def without_erased(rows: pa.Table, stream: Stream, erasures: Erasures) -> pa.Table:
     """Drop erased visitors' rows, and clear an erased anonymous id in the rows of an account."""
-    rows = erasures.filter(rows, Source("", stream.topic_id, stream.partition))
+    rows = erasures.filter(rows, SourcePartition("", stream.topic_id, stream.partition))
     ids = rows["anonymous_id"]
     if not len(erasures) or ids.null_count == len(rows):
         return rows
@@ -220,4 +220,4 @@ class Archive:
 
     def high_water_marks(self, file: ArchiveFile) -> HighWaterMarks:
         with self._open(file) as (_, footer):
-            return dict(msgspec.json.decode(footer.marks, type=list[tuple[Source, int]]))
+            return dict(msgspec.json.decode(footer.marks, type=list[tuple[SourcePartition, int]]))

@@ -63,7 +63,7 @@ class ServingMetrics(Collector):
         yield from PROCESS_COLLECTOR.collect()
         yield gauge("nextclick_ready", "1 while /readyz passes", self._unready() is None)
         yield counter(
-            "nextclick_touches", "Touches counted in the live signals", self._components.feed.update_count
+            "nextclick_touches", "Updates counted in the live signals", self._components.feed.update_count
         )
         available = np.count_nonzero(index.items["available"])
         yield gauge("nextclick_catalog_items", "Items that the catalogue has as available", int(available))

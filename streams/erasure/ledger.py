@@ -22,7 +22,7 @@ from streams.events import EventBatch, Kind, has_details, is_event, make_batch, 
 from streams.jit.hash_table import ABSENT, Lookup, enter, find, lookup_of
 from streams.jit.kernels import Flags, Longs, kernel
 from streams.jit.strings import keys_of, texts_of
-from streams.positions import MAX_ROWS, Source
+from streams.positions import MAX_ROWS, SourcePartition
 
 log = logging.getLogger("nextclick")
 
@@ -32,7 +32,7 @@ NEVER = -1
 Ends = dict[str, dict[int, int]]  # the next offset, by "TOPIC/TOPIC_ID" and partition
 Entries = dict[int, bytes]  # ledger values by visitor key; encoded, they take a third of the memory
 Record = tuple[bytes | None, bytes | None]
-Origin = Callable[[int], tuple[Source, int]]  # a row's source partition and offset
+Origin = Callable[[int], tuple[SourcePartition, int]]  # a row's source partition and offset
 
 
 class _Header(msgspec.Struct):
@@ -116,7 +116,7 @@ def additions(existing: Entries, entries: Entries) -> Entries:
 
 
 @lru_cache(4096)
-def _end_of(value: bytes, source: Source) -> int:
+def _end_of(value: bytes, source: SourcePartition) -> int:
     """Return the offset below which an entry covers a partition, or 0. An empty name or id matches any."""
     topic_id = source.topic_id.partition("+")[0]  # intake adds a suffix when Kafka cuts a partition back
     found = [0]
@@ -229,7 +229,7 @@ class Erasures:
             schema=batch.schema,
         )
 
-    def filter(self, events: pa.Table, partition: Source | None = None) -> pa.Table:
+    def filter(self, events: pa.Table, partition: SourcePartition | None = None) -> pa.Table:
         """Return the events that no erasure covers.
 
         If they are archived from a `partition` of the events topic, their `seq` column holds their position

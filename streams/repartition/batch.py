@@ -11,7 +11,7 @@ import pyarrow as pa
 from streams.erasure.ledger import Erasures
 from streams.events import EventBatch, Kind, has_details, with_details
 from streams.jit.kernels import Bytes, Flags, Ints, Longs
-from streams.positions import MAX_ROWS, HighWaterMarks, Source
+from streams.positions import MAX_ROWS, HighWaterMarks, SourcePartition
 from streams.repartition.codec import NO_SOURCE, PACKED_SCHEMA, ForeignRecordError, first_deliveries, unpack
 from streams.visitors.behaviour import Visitors, visitors_of
 from streams.visitors.views import Views
@@ -42,7 +42,7 @@ class RepartitionedBatch(NamedTuple):
     position: Longs  # by row
     part: Ints  # by row: an index into the `parts` that were gathered
     source: Ints  # by row: an index into `sources`
-    sources: list[Source]
+    sources: list[SourcePartition]
     visitors: Visitors
     visitor_bounds: list[int]  # part i has the visitors from bound i to bound i + 1
     counts: list[Counter[str]]  # by part: the outcomes that intake decided
@@ -58,7 +58,7 @@ class _Unpacked(NamedTuple):
     position: Longs
     part: Ints
     source: Ints
-    sources: list[Source]
+    sources: list[SourcePartition]
     counts: list[Counter[str]]
     waits: list[tuple[int, int]]
     clock_ms: Longs
@@ -93,7 +93,7 @@ def _unpack_parts(parts: Sequence[Part], next_seqs: list[int]) -> _Unpacked:
     """Concatenate the records' rows, and number them. A foreign record is counted and skipped."""
     waits: list[tuple[int, int]] = []
     clocks_ms = [0]
-    numbers: dict[Source, int] = {}
+    numbers: dict[SourcePartition, int] = {}
     counts: list[Counter[str]] = [Counter() for _ in parts]
     # One entry for each record, after an empty one that lets the array code work with no records.
     pieces, first_seqs, first_positions, part_numbers, first_sources = [_NO_ROWS], [0], [0], [0], [0]

@@ -19,7 +19,7 @@ from streams.events import DETAILED_SCHEMA, EVENT_SCHEMA, EventBatch, Kind, has_
 from streams.jit.kernels import Flags, Ints, Longs, kernel
 from streams.jit.strings import texts_of
 from streams.partitioner import partitions_of, rows_by_partition
-from streams.positions import INDEX_BITS, MAX_ROWS, HighWaterMarks, Source
+from streams.positions import INDEX_BITS, MAX_ROWS, HighWaterMarks, SourcePartition
 
 EVENTS_FORMAT = 2
 MAX_BYTES = 500_000
@@ -37,7 +37,7 @@ class Unpacked(NamedTuple):
     """A decoded record. A time that is not known is 0."""
 
     rows: pa.RecordBatch
-    sources: list[Source]
+    sources: list[SourcePartition]
     since_ms: int  # the Kafka time of the oldest click record read with these, from which latency is measured
     clock_ms: int  # the stream clock when they were read, against which a visitor's lag is measured
     packed_us: int  # the wall time of packing, from which `seq` is made
@@ -45,7 +45,7 @@ class Unpacked(NamedTuple):
 
 class _Packed(msgspec.Struct, array_like=True):
     format: int
-    sources: list[Source]
+    sources: list[SourcePartition]
     rows: memoryview
     since_ms: int
     clock_ms: int = 0
@@ -85,7 +85,7 @@ def erasure_row(user_id: str, cutoff_ms: int, ends: Ends) -> pa.RecordBatch:
 
 
 def pack(
-    rows: pa.RecordBatch, sources: Sequence[Source], since_ms: int = 0, clock_ms: int = 0
+    rows: pa.RecordBatch, sources: Sequence[SourcePartition], since_ms: int = 0, clock_ms: int = 0
 ) -> Iterator[bytes]:
     """Encode the rows, in order, as record values that fit a broker's default size limit."""
     if len(rows) <= MAX_ROWS and len(message := rows.serialize()) <= MAX_BYTES:
@@ -110,7 +110,7 @@ def packed_by_visitor(
     batch: EventBatch,
     offsets: Longs,
     source_of_record: Ints,
-    sources: Sequence[Source],
+    sources: Sequence[SourcePartition],
     partitions: int,
     since_ms: int = 0,
     clock_ms: int = 0,
@@ -163,7 +163,7 @@ def first_deliveries(
     rows: pa.RecordBatch,
     part: Ints,
     source: Ints,
-    sources: Sequence[Source],
+    sources: Sequence[SourcePartition],
     high_water_marks: Sequence[HighWaterMarks],
 ) -> Flags:
     """Flag the rows that are above their source's high-water mark, and raise the marks past them.

@@ -13,7 +13,7 @@ from aiokafka.structs import OffsetAndMetadata
 from streams.clicks.decoder import ClickDecoder
 from streams.erasure.ledger import Erasures
 from streams.events import EventBatch
-from streams.positions import Source
+from streams.positions import SourcePartition
 from streams.repartition.codec import packed_by_visitor
 from streams.settings import TransportSettings
 from streams.stages.dead_letters import DeadLetter, dead_letters_for, send_dead_letters
@@ -27,11 +27,11 @@ from streams.visitors.clock import StreamClock
 
 @dataclass(eq=False)
 class SourceClaim(Claim):
-    """A claim on a click partition. Its `metadata` is the topic id in the high-water marks' key."""
+    """A claim on a click partition. Its `metadata` is the topic id, which keys its high-water mark."""
 
     @property
-    def source(self) -> Source:
-        return Source(self.partition.topic, self.metadata, self.partition.partition)
+    def source(self) -> SourcePartition:
+        return SourcePartition(self.partition.topic, self.metadata, self.partition.partition)
 
     def rewound(self, end: int) -> None:
         self.metadata = f"{self.metadata}+{self.committed}"  # or new records would be dropped as repeats
@@ -75,7 +75,7 @@ class Intake:
         """Resume at the group's offset, or at 0 if it has none for this topic id."""
         # An offset with no metadata was set by an operator. One with another id is of a deleted topic.
         if committed is None or not (metadata := committed.metadata or topic.id).startswith(topic.id):
-            source = Source(partition.topic, topic.id, partition.partition)
+            source = SourcePartition(partition.topic, topic.id, partition.partition)
             return SourceClaim(
                 partition, 0, -1, topic.id, await asyncio.to_thread(self._store.read_until, source)
             )

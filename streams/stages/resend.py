@@ -16,7 +16,7 @@ from aiokafka import TopicPartition
 from streams.clicks.decoder import ClickDecoder
 from streams.erasure.ledger import Erasures
 from streams.events import EventBatch, Kind
-from streams.positions import Source
+from streams.positions import SourcePartition
 from streams.repartition.codec import packed_by_visitor
 from streams.settings import TransportSettings
 from streams.stages.dead_letters import DeadLetter, dead_letters_for, send_dead_letters
@@ -102,7 +102,7 @@ class DeadLetterQueue:
                 dead_letter._replace(attempt=dead_letter.attempt + 1) for dead_letter in dead_letters.values()
             ]
             origins = [
-                (Source(dead_letter.topic, "", dead_letter.partition), dead_letter.offset)
+                (SourcePartition(dead_letter.topic, "", dead_letter.partition), dead_letter.offset)
                 for dead_letter in retries
             ]
             times_ms = [dead_letter.timestamp for dead_letter in retries]
@@ -110,7 +110,7 @@ class DeadLetterQueue:
             readable = batch.filter(batch["kind"].to_numpy() != Kind.REJECTED)
             offsets, source = (
                 np.array(list(dead_letters), np.int64),
-                Source(partition.topic, self._scanner.topic.id, partition.partition),
+                SourcePartition(partition.topic, self._scanner.topic.id, partition.partition),
             )
             packed = packed_by_visitor(
                 readable, offsets, np.zeros(len(offsets), np.int32), [source], events.partitions

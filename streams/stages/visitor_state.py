@@ -152,7 +152,7 @@ class VisitorStateStage:
         ids, bounds = arrivals.visitors.ids.to_pylist(), pairwise(arrivals.visitor_bounds)
         visitors = [ids[first:end] for first, end in bounds]
         states = self._store.load([(claim.lease, own) for claim, own in zip(claims, visitors, strict=True)])
-        # An erasure that was inherited from another name has no row on this events topic.
+        # An erasure that was recorded under an earlier `name` has no row on this events topic.
         cutoffs_ms = self._erasures.cutoffs_of(arrivals.visitors.ids) if len(self._erasures) else None
         applied = self._behaviour.apply(
             arrivals.batch, arrivals.visitors, states, arrivals.clock_ms, cutoffs_ms

@@ -27,7 +27,7 @@ import redis
 from streams.errors import NextclickError
 from streams.jit.strings import texts_of
 from streams.partitioner import partitions_of
-from streams.positions import INDEX_BITS, HighWaterMarks, Source
+from streams.positions import INDEX_BITS, HighWaterMarks, SourcePartition
 from streams.settings import StateSettings
 from streams.state import scripts
 from streams.state.checks import check_eviction
@@ -172,7 +172,7 @@ class StateStore:
             int(next_seq or 0),
         )
 
-    def read_until(self, source: Source) -> int:
+    def read_until(self, source: SourcePartition) -> int:
         """Return the offset after the last that was applied from `source`, or -1 if none was."""
         keys = (self._key(partition, _METADATA) for partition in range(self._partitions()))
         highest = max(
@@ -303,7 +303,7 @@ class StateStore:
 
 
 def _decode_high_water_marks(stored: bytes | None) -> HighWaterMarks:
-    return dict(msgspec.msgpack.decode(stored, type=list[tuple[Source, int]])) if stored else {}
+    return dict(msgspec.msgpack.decode(stored, type=list[tuple[SourcePartition, int]])) if stored else {}
 
 
 def _decode_rules(stored: bytes) -> SessionRules:

@@ -11,7 +11,7 @@ from inference.settings import RankingSettings
 from streams.catalog_records import CatalogItem
 from streams.erasure.ledger import Erasures
 from streams.events import make_batch
-from streams.positions import Source
+from streams.positions import SourcePartition
 from streams.repartition.batch import gather
 from streams.repartition.codec import packed_by_visitor
 from streams.settings import BehaviourSettings
@@ -29,7 +29,9 @@ def pieces(item_ids, clicks, top_k):
         timestamp=1_700_000_000_000 + rows,
         record=rows,
     )
-    records = packed_by_visitor(batch, rows, np.zeros(clicks, np.int32), [Source("clicks", "id", 0)], 1)[0]
+    records = packed_by_visitor(
+        batch, rows, np.zeros(clicks, np.int32), [SourcePartition("clicks", "id", 0)], 1
+    )[0]
     arrivals = gather([(enumerate(records), {})], Erasures())
     states = [b""] * len(arrivals.visitors.ids)
     views = Behaviour(BehaviourSettings()).apply(arrivals.batch, arrivals.visitors, states).views

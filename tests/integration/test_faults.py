@@ -38,7 +38,7 @@ def test_nothing_is_lost_and_nothing_applied_twice(tmp_path, brokers, redises, s
             )
         )
         findings = h.auditor.audit([0])
-        assert findings.wrong_touches > 0
+        assert findings.wrong_signal_updates > 0
         assert (findings.lost, findings.applied_twice, findings.missing_lists, findings.stray_lists) == (
             1,
             1,

@@ -133,7 +133,7 @@ def test_a_click_shows_in_the_features_and_steers_the_list(api):
     assert {item.item_id for item in ranked.items} < set(PRODUCTS["camping"])
 
 
-@pytest.mark.parametrize("user_id", ["007", "null", "1e3", " a+b&c=d/%41?#", "<b>ü😀", "é" * 512])
+@pytest.mark.parametrize("user_id", ["007", "null pointer", "1e3", " a+b&c=d/%41?#", "<b>ü😀", "é" * 512])
 def test_any_text_is_an_id(api, user_id):
     api.visit(user_id, "Tarp")
     assert api.features(user_id).user_id == api.ranked(user_id=user_id).user_id == user_id

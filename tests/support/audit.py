@@ -38,7 +38,7 @@ class Findings(NamedTuple):
     changed_seq: int
     wrong_outcomes: int
     wrong_sessions: int  # visitors whose closed sessions differ
-    wrong_touches: int  # signal updates missing from a worker's live signals, or counted twice there
+    wrong_signal_updates: int  # signal updates missing from a worker's live signals, or counted twice there
     # These are noted by the injections that provoke them.
     repeated_letters: int = 0  # for clicks whose offsets were committed
     deleted_in_lists: int = 0
@@ -176,6 +176,6 @@ class Auditor:
             changed_seq=sum(len(set(own)) > 1 for own in seqs.values()),
             wrong_outcomes=sum(map(abs, outcomes.values())) + len(misplaced),
             wrong_sessions=self._wrong_sessions(clicks),
-            wrong_touches=round(sum(abs(count - self._signal_updates()) for count in signal_updates)),
+            wrong_signal_updates=round(sum(abs(count - self._signal_updates()) for count in signal_updates)),
             **self.noted,
         )

@@ -51,7 +51,7 @@ def test_an_item_newer_than_the_model_is_shown_and_outlives_a_new_model(shop):
     assert "just-in" in last("bob:toys-1", trained(shop_log(visitors=200), hmm_states=7), shared)
 
 
-def test_a_new_items_portrait_takes_after_those_who_click_it(shop):
+def test_a_new_items_embedding_takes_after_those_who_click_it(shop):
     clicks = [
         (f"{aisle}{n}", item)
         for n in range(40)
@@ -87,9 +87,9 @@ def test_the_network_equals_its_numpy_twin():
         (HIDDEN, 64),
         64,
     )
-    linear, hidden, by_moment, outputs, x, m, units, logits = (
+    linear, hidden, by_context, outputs, x, m, units, logits = (
         rng.standard_normal(s, np.float32) for s in shapes
     )
-    forward(Mlp(linear, hidden, by_moment, outputs, np.ones(1, np.int32)), x, m, units, logits, 40)
-    expected = linear @ x + outputs @ np.maximum(hidden @ x + (by_moment @ m)[:, None], 0)
+    forward(Mlp(linear, hidden, by_context, outputs, np.ones(1, np.int32)), x, m, units, logits, 40)
+    expected = linear @ x + outputs @ np.maximum(hidden @ x + (by_context @ m)[:, None], 0)
     assert logits[:40] == pytest.approx(expected[:40], rel=1e-3, abs=1e-4)

@@ -21,7 +21,7 @@ from streams.clicks.decoder import ClickDecoder
 from streams.clicks.settings import ClickSettings
 from streams.erasure.ledger import Erasures, entry_of
 from streams.errors import NextclickError
-from streams.positions import Source
+from streams.positions import SourcePartition
 from streams.repartition.codec import packed_by_visitor
 from streams.storage.files import Storage, StorageError
 
@@ -44,7 +44,7 @@ class Topic(list):
         now_ms = time.time_ns() // 1_000_000  # not taken at import: midnight may have passed since
         batch = ClickDecoder(ClickSettings()).decode(values, [now_ms] * len(values), now_ms)
         offsets, sources = np.arange(len(values)) + source_offset, np.zeros(len(values), np.int32)
-        (value,) = packed_by_visitor(batch, offsets, sources, [Source("clicks", "c", 0)], 1)[0]
+        (value,) = packed_by_visitor(batch, offsets, sources, [SourcePartition("clicks", "c", 0)], 1)[0]
         self.append(Record(len(self), now_ms - days_ago * DAY_MS, value))
 
     def take_numbered(self, first, end, days_ago=0):
@@ -281,7 +281,7 @@ def test_an_erasure_covers_noted_events_at_intake():
     values = [json.dumps({"type": "identify", "userId": user, "anonymousId": "a"}).encode() for user in "uv"]
     (erasures := Erasures()).read([entry_of("u", 5, {})])
     batch = ClickDecoder(ClickSettings()).decode(values, [1, 1], 1)
-    kept = erasures.ignore_early(batch, [1, 1], lambda number: (Source("clicks", "c", 0), number))
+    kept = erasures.ignore_early(batch, [1, 1], lambda number: (SourcePartition("clicks", "c", 0), number))
     assert (kept["user_id"].to_pylist(), kept["anonymous_id"].to_pylist()) == (["", "v"], ["", "a"])
 
 

@@ -10,11 +10,11 @@ from streams.errors import NextclickError
 from streams.events import Kind, make_batch
 from streams.jit.strings import texts_of
 from streams.partitioner import partitions_of
-from streams.positions import MAX_ROWS, Source
+from streams.positions import MAX_ROWS, SourcePartition
 from streams.repartition.batch import gather
 from streams.repartition.codec import MAX_BYTES, control_rows, pack, with_sources
 
-WEB, APP = Source("web", "id", 0), Source("app", "id", 0)
+WEB, APP = SourcePartition("web", "id", 0), SourcePartition("app", "id", 0)
 
 
 def records(offsets, source=WEB, **columns):

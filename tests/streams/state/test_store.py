@@ -4,7 +4,7 @@ import pytest
 import redis
 
 from streams.errors import NextclickError
-from streams.positions import Source
+from streams.positions import SourcePartition
 from streams.settings import StateSettings
 from streams.state import store as store_module
 from streams.state.store import Commit, StateStore
@@ -23,7 +23,7 @@ def change(offset, state=b"state", due_ms=50, visitor="a{1}:b"):
 
 def test_a_successor_finds_states_offset_high_water_marks_and_clock_together(site):
     lease = site.store.claim(0, LAYOUT, RULES)
-    lease.high_water_marks[Source("clicks", "id", 3)], lease.clock_ms, lease.next_seq = (
+    lease.high_water_marks[SourcePartition("clicks", "id", 3)], lease.clock_ms, lease.next_seq = (
         2**60 + 1,
         9,
         2**52 + 1,

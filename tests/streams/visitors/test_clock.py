@@ -5,7 +5,7 @@ import pytest
 
 from streams.erasure.ledger import Erasures
 from streams.events import make_batch
-from streams.positions import Source
+from streams.positions import SourcePartition
 from streams.repartition.batch import gather
 from streams.repartition.codec import packed_by_visitor
 from streams.settings import BehaviourSettings
@@ -111,7 +111,7 @@ def test_a_slow_clocks_session_is_due_a_gap_after_its_click_arrived_but_an_old_l
 ):
     click = make_batch(1, user_id=["u"], item_id=["a"], timestamp=[NOW_MS - behind_ms])
     records = packed_by_visitor(
-        click, np.zeros(1, int), np.zeros(1, np.int32), [Source("t", "id", 0)], 1, 0, NOW_MS
+        click, np.zeros(1, int), np.zeros(1, np.int32), [SourcePartition("t", "id", 0)], 1, 0, NOW_MS
     )
     read = gather([(enumerate(records[0]), {})], Erasures())  # the record alone decides, as in a rebuild
     applied = Behaviour(BehaviourSettings()).apply(read.batch, read.visitors, [b""], read.clock_ms)
