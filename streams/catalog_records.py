@@ -9,6 +9,7 @@ from streams.clicks.columns import id_text, text_problem
 from streams.events import MAX_ID_BYTES
 
 MAX_TITLE, MAX_LABEL, MAX_LABELS = 1000, 200, 50  # characters, characters, and categories or tags
+HAS_VARIANTS = "has_variants"  # an attribute: if true, the availability only sums up the variants'
 
 Labels = Annotated[list[Annotated[str, Meta(max_length=MAX_LABEL)]], Meta(max_length=MAX_LABELS)]
 Scalar: TypeAlias = bool | int | float | str

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from inference.catalog.index import Catalog, Changes, changes_of
 from streams.catalog.attributes import merged, within_limit
-from streams.catalog_records import CatalogItem, Patch
+from streams.catalog_records import HAS_VARIANTS, CatalogItem, Patch
 
 _decode_item = msgspec.json.Decoder(CatalogItem).decode
 
@@ -163,19 +163,27 @@ class Products:
         return self._patched(item_id) if source.record or source.patches else CatalogItem(item_id, False)
 
     def _product(self, item_id: str) -> CatalogItem:
-        """Join a product's own record and its variants'. Deleting it withdraws the variants of that time."""
+        """Join a product's own record and its variants'.
+
+        Deleting it, or patching it to unavailable, withdraws the variants of that time. A record that says
+        it is unavailable withdraws later ones too, since it may be an unrelated item with the group's id.
+        """
         source, own = self._sources[item_id], self._patched(item_id)
         stated = ("available", False) in (source.patches or {})
         deleted = source.record == msgspec.json.encode(CatalogItem(item_id, available=False))
         withdrawn = (stated or deleted) and not own.available and source.group_id != item_id
         since_ms = source.availability_ms() if withdrawn else _NEVER.ms
+        sold_out = bool(source.record) and not (deleted or _decode_item(source.record).available)
+        follows_variants = source.group_id == item_id or own.attributes.get(HAS_VARIANTS) is True
+        on_sale = own.available or follows_variants or not sold_out
         variants = sorted(
             map(self._patched, self._members[item_id]), key=lambda v: (not v.available, v.item_id)
         )
         layers = [own, *variants]
         return CatalogItem(
             item_id,
-            any(v.available and self._sources[v.item_id].availability_ms() >= since_ms for v in variants),
+            on_sale
+            and any(v.available and self._sources[v.item_id].availability_ms() >= since_ms for v in variants),
             next((layer.title for layer in layers if layer.title), ""),
             next((layer.categories for layer in layers if layer.categories), []),
             next((layer.tags for layer in layers if layer.tags), []),
@@ -187,4 +195,5 @@ def catalog_of(items: Iterable[CatalogItem], only_listed: bool = False) -> Catal
     """Build a catalogue from a file's items."""
     catalog = Catalog(only_listed)
     catalog.apply(Products(catalog).changes([(item, Written()) for item in items]))
+    catalog.variants.log_sizes()
     return catalog

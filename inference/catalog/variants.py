@@ -1,8 +1,12 @@
 """Which product each variant belongs to."""
 
+import logging
+from collections import Counter
 from typing import TypeVar
 
 import pyarrow as pa
+
+log = logging.getLogger("nextclick")
 
 Events = TypeVar("Events", pa.RecordBatch, pa.Table)
 
@@ -16,6 +20,14 @@ class Variants:
     def product_of(self, item_id: str) -> str:
         """Return the id of a variant's product, and any other id as it is."""
         return self.products.get(item_id, item_id)
+
+    def log_sizes(self) -> None:
+        """Log the largest group, which gives away a `group_id` that names something other than a product."""
+        for product, size in Counter(self.products.values()).most_common(1):
+            log.info(
+                "the catalogue has %d variants; the largest group is %r, with %d",
+                *(len(self.products), product, size),
+            )
 
     def to_products(self, events: Events) -> Events:
         """Return the events with each variant's id replaced by its product's."""

@@ -69,7 +69,7 @@ COMMANDS = {
         "train a model version on logs, or with none on the archive, and make it current if it is no worse",
         [
             _ANY_LOGS,
-            ("--catalog", _CATALOG[1] | {"help": "a catalogue, to count the logs' variants as products"}),
+            ("--catalog", _CATALOG[1] | {"help": "a catalogue, to count clicks on variants for products"}),
             ("--force", {"action": "store_true", "help": "skip the quality gate"}),
             ("--skip-kafka", {"action": "store_true", "help": "read erasures from their file copies only"}),
             (

@@ -8,15 +8,19 @@ import signal
 import sys
 import time
 from datetime import timedelta
+from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
+from inference.catalog.products import catalog_of
 from inference.model.store import ModelStore, trained_at
 from nextclick.archive.span import TrainingSpan
 from nextclick.log_format import start_logging
 from nextclick.retraining.release import release
 from nextclick.retraining.training_data import training_events
+from nextclick.runtime.catalog_feed import catalog_reader
 from nextclick.settings import Settings
+from offline_training.readers.catalog_files import read_catalog
 from streams.errors import NextclickError
 from streams.transport.consumer.progress import Progress
 
@@ -30,13 +34,14 @@ _RELEASED, _FAILED, _REFUSED, _SKIPPED = 0, 1, 3, 4
 _OUTCOMES = {_RELEASED: "released", _FAILED: "failed", _REFUSED: "refused", _SKIPPED: "skipped"}
 
 
-def _train_once(settings: Settings, force: bool, skip_kafka: bool) -> None:
+def _train_once(settings: Settings, force: bool, skip_kafka: bool, catalog: Path | None) -> None:
     """Train in a child process, so that its memory is freed and an OOM kill spares the scheduler."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.nice(10)
     start_logging(settings)
     try:
-        events, _ = training_events(settings, (), skip_kafka)
+        variants = catalog_of(read_catalog(catalog, catalog_reader(settings)) if catalog else []).variants
+        events = variants.to_products(training_events(settings, (), skip_kafka)[0])
         outcome = release(events, settings, force=force, warm=True, attended=False)
         log.log(logging.INFO if outcome.live or not outcome.version else logging.WARNING, "%s", outcome)
         ModelStore(settings.models).prune(settings.keep_models)
@@ -49,10 +54,17 @@ def _train_once(settings: Settings, force: bool, skip_kafka: bool) -> None:
 class Scheduler:
     """Retrains at an interval after the newest stored version, so restarts and replicas share a schedule."""
 
-    def __init__(self, settings: Settings, every: timedelta, force: bool, skip_kafka: bool = False) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        every: timedelta,
+        force: bool,
+        skip_kafka: bool = False,
+        catalog: Path | None = None,
+    ) -> None:
         self.progress, self.registry = Progress(), CollectorRegistry()
         self._settings, self._every_s, self._force = settings, every.total_seconds(), force
-        self._skip_kafka = skip_kafka
+        self._skip_kafka, self._catalog = skip_kafka, catalog
         self._store, self._span = ModelStore(settings.models), TrainingSpan(settings)
         self._runs = Counter("nextclick_training_runs", "Runs ended", ["outcome"], registry=self.registry)
         for outcome in _OUTCOMES.values():
@@ -84,7 +96,7 @@ class Scheduler:
             await asyncio.sleep(min(left, 1))
 
     async def _train(self) -> int:
-        started, arguments = time.monotonic(), (self._settings, self._force, self._skip_kafka)
+        started, arguments = time.monotonic(), (self._settings, self._force, self._skip_kafka, self._catalog)
         child = multiprocessing.get_context("spawn").Process(target=_train_once, args=arguments)
         child.start()
         try:

@@ -134,6 +134,7 @@ async def open_components(
         }
         follower = Follower(settings, cluster, handlers)
         await stack.enter_async_context(follower.caught_up())
+        shared.catalog.variants.log_sizes()
         await stack.enter_async_context(feed.restored(cluster))
         yield Components(
             cluster,

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from streams.catalog import values
 from streams.catalog.reader import Record
 from streams.catalog.shops import OPTIONS, SKU
-from streams.catalog_records import CatalogItem, checked_id
+from streams.catalog_records import HAS_VARIANTS, CatalogItem, checked_id
 from streams.clicks.columns import id_text
 
 
@@ -32,7 +33,7 @@ def row_of(record: Record) -> Row:
     return Row(
         item,
         "" if sku == item.item_id else sku,
-        "/".join(filter(None, map(record.cell, OPTIONS))),
+        "/".join(cell for cell in map(record.cell, OPTIONS) if cell is not None).casefold().rstrip("/"),
         bool(variant_cells),
         bool(variant_cells) and not any(variant_cells) and not item.title,
         record.has(shop.withdrawn),
@@ -53,16 +54,16 @@ def items_of(rows: list[Row]) -> list[CatalogItem]:
     rows = [
         row for row in rows if not (row.adds_image or (row.is_translation and row.item.item_id in originals))
     ]
-    _link_variants(rows)
+    latest: dict[object, Row] = {}
+    for number, row in enumerate(rows):
+        is_unnamed_variant = row.is_variant and not (row.sku or row.options)
+        latest[number if is_unnamed_variant else (row.item.item_id, row.sku, row.options)] = row
+    _link_variants(rows := list(latest.values()))
     by_id: dict[str, list[Row]] = {}
     for row in rows:
         by_id.setdefault(row.item.item_id, []).append(row)
-    if any(own[0].is_variant or len({(row.sku, row.options) for row in own}) > 1 for own in by_id.values()):
-        uses = Counter(sku for own in by_id.values() for sku in {row.sku for row in own}) + Counter(
-            by_id.keys()
-        )
-        return [item for own in by_id.values() for item in _product_and_variants(own, uses)]
-    return [own[-1].item for own in by_id.values()]
+    uses = Counter(row.sku for row in rows) + Counter(by_id.keys())
+    return [item for own in by_id.values() for item in _product_and_variants(own, uses)]
 
 
 def _link_variants(rows: list[Row]) -> None:
@@ -71,17 +72,25 @@ def _link_variants(rows: list[Row]) -> None:
     aliases = {row.sku: row.item.item_id for row in rows if row.row_id and row.sku}
     aliases |= {f"id:{row.row_id}": row.item.item_id for row in rows if row.row_id}
     withdrawn = {row.item.item_id for row in rows if row.withdrawn}
+    # A row that only says "unavailable" is stored as a deletion, which would not hold back these variants.
+    withdrawn |= {row.item.item_id for row in rows if row.item == CatalogItem(row.item.item_id, False)}
     for row in rows:
         item = row.item
         item.group_id = aliases.get(item.group_id, item.group_id) or parents.get(item.item_id, "")
         if item.group_id in withdrawn or (row.only_as_variant and not item.group_id):
             item.available = False
+    groups = {row.item.group_id for row in rows}
+    for row in rows:
+        is_shops_parent = (row.row_id or row.variant_ids) and row.item.item_id in groups
+        if is_shops_parent and not (row.item.available or row.withdrawn):  # it has no stock of its own
+            row.item.attributes[HAS_VARIANTS] = True
 
 
 def _product_and_variants(rows: list[Row], uses: Counter[str]) -> list[CatalogItem]:
     """Split rows that share an id. A variant whose SKU is blank or not unique is named by its number."""
     first = rows[0].item
-    if first.group_id or (len(rows) == 1 and uses[rows[0].sku] * bool(rows[0].sku) != 1):
+    has_variants = len(rows) > 1 or (rows[0].is_variant and rows[0].sku and uses[rows[0].sku] == 1)
+    if first.group_id or not (has_variants and values.group_id(first.item_id)):
         return [replace(rows[-1].item, available=any(row.item.available for row in rows))]
     variants = {}
     for number, row in enumerate(rows, 1):
@@ -95,4 +104,6 @@ def _product_and_variants(rows: list[Row], uses: Counter[str]) -> list[CatalogIt
         next((row.item.categories for row in rows if row.item.categories), []),
         next((row.item.tags for row in rows if row.item.tags), []),
     )
+    if not (product.available or rows[0].withdrawn):
+        product.attributes[HAS_VARIANTS] = True  # so that a restocked variant brings it back
     return [product, *variants.values()]

@@ -1,7 +1,7 @@
 """Read a catalogue item from a record of a topic, a file or an HTTP request."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -81,7 +81,9 @@ class Record:
         """Return the best path that is filled. An id has no second choice, or ids of two kinds would mix."""
         for path in self.fields[field]:
             value = self._cells[path]
-            if field == COUNT and values.availability(value) is None:
+            if field == COUNT and (values.availability(value) is None or values.is_negative(value)):
+                continue
+            if field == "group_id" and not values.group_id(value):
                 continue
             is_parent = isinstance(value, dict) and field != "available"
             if field == "item_id" or not (is_blank(value) or is_parent):
@@ -130,14 +132,13 @@ class Record:
         """Return the item. Titles and labels over their limits are cut."""
         if not self.fields:
             raise ValueError("the record has none of item_id, available, title, categories and tags")
-        group = self.value("group_id")
         return CatalogItem(
             checked_id(self.value("item_id") if item_id is None else item_id),
             self._available(),
             values.title(self.value("title")),
             values.labels(self.value("categories"), self.shop.separators),
             values.labels(self.value("tags"), self.shop.separators),
-            "" if group in (None, 0, "0") or id_text(group) == "" else checked_id(group, "group_id"),
+            values.group_id(self.value("group_id")),
             within_limit({n: value for own in self._attributes().values() for n, value in own.items()}),
         )
 
@@ -162,7 +163,9 @@ class Record:
         """Return a key that looks like an availability, if nothing that is read states one."""
         if self._stock_field or self.shop is not GENERIC:
             return None
-        return next(filter(_suggests_availability, map(".".join, self._attributes())), None)
+        untracked = [path for path in self.fields.get(COUNT, ()) if values.is_negative(self._cells[path])]
+        names = (".".join(path) for path in self._attributes() if path not in untracked)
+        return next(filter(_suggests_availability, names), None)
 
     def unread_keys(self, item: CatalogItem) -> list[str]:
         """Return the keys that `item` does not store. Raise ValueError if data for a field would be lost."""
@@ -187,8 +190,18 @@ def _word(text: str) -> str | None:
     return None if text[-1:].isdigit() else plain_name(text)
 
 
+def _steps(name: str) -> tuple[str, ...]:
+    return tuple(map(plain_name, name.split(".")))
+
+
+def _system_of(keys: Set[str]) -> str:
+    """Return the shop system that writes these plain keys, or "". None of them writes an `item_id`."""
+    found = (name for name, shop in SHOPS.items() if any(keys >= _plain_words(s) for s in shop.signs))
+    return "" if "itemid" in keys else next(found, "")
+
+
 class CatalogReader:
-    """Finds a record's fields under the names in `given`, then a shop system's, then the built-in ones.
+    """Finds a record's fields under the names in `given`, then the built-in ones and a shop system's.
 
     `click_item` is the clicks' own name for an item's id. It is the last choice.
     """
@@ -200,6 +213,8 @@ class CatalogReader:
 
     def _field_names(self, shop: Shop) -> FieldNames:
         names = {field: f"{shop.fields.get(field, '')} {own}".split() for field, own in BUILT_IN.items()}
+        for field in ("item_id", "available"):  # detecting a shop must not change what these say
+            names[field] = f"{BUILT_IN[field]} {shop.fields.get(field, '')}".split()
         names["item_id"] += [self.click_item] if self.click_item else []
         for field in [field for field, path in self.given.items() if not path]:
             names[field] = []
@@ -209,15 +224,12 @@ class CatalogReader:
 
     def layout(self, paths: tuple[KeyPath, ...]) -> Layout:
         plain = {"".join(map(plain_name, path)): path for path in reversed(paths)}
-        system = next(
-            (
-                name
-                for name, shop in SHOPS.items()
-                if any(plain.keys() >= _plain_words(s) for s in shop.signs)
-            ),
-            "",
-        )
+        system = _system_of({plain_name(path[0]) for path in paths})
         shop, fields = SHOPS.get(system, GENERIC), self._names[system].choose(paths)
+        if "group_id" not in self.given:  # {"group": {"id": 7}} is more likely a category than a product
+            exact = set(map(_steps, f"{BUILT_IN['group_id']} {shop.fields.get('group_id', '')}".split()))
+            if groups := [path for path in fields.pop("group_id", ()) if _steps(".".join(path)) in exact]:
+                fields["group_id"] = groups
         for field in fields.keys() - self.given.keys():
             fields[field].sort(key=len)  # in {"id": 1, "product": {"id": 2}}, the item is 1
         usual = _USUAL_NAMES | {plain_name(key): name for key, name in shop.attributes.items()}

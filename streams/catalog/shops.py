@@ -24,7 +24,10 @@ BUILT_IN = {  # best first
     SKU: "variant_sku sku variant_id sku_id",
 }
 
-OPTIONS = ("size", "color", "colour", "variant", "variant_title", "option")  # tell apart variants with no SKU
+OPTIONS = (  # tell apart variants with no SKU
+    *("size", "color", "colour", "variant", "variant_title", "option"),
+    *("option1_value", "option2_value", "option3_value"),
+)
 OFFER_LISTS = ("offers", "variants")  # of such a list in a record, the first entry on sale is read
 
 # These include the values of Google Merchant's `availability` and schema.org's ItemAvailability.
@@ -51,7 +54,7 @@ class Shop(NamedTuple):
     """One system's export."""
 
     signs: tuple[str, ...] = ()  # a record is of this system if it has all the keys of one of these
-    fields: Mapping[str, str] = _NONE  # tried before the built-in names
+    fields: Mapping[str, str] = _NONE  # tried before the built-in names, but after them for id and stock
     attributes: Mapping[str, str] = _NONE  # keys that are stored under a usual name
     withdrawn: Mapping[str, str] = _NONE  # values of a key that take the item, and all its variants, off sale
     only_as_variant: Mapping[str, str] = _NONE  # values that take it off sale unless it is a variant
@@ -98,7 +101,11 @@ SHOPS = {
         "inventory_quantity",
     ),
     "WooCommerce": Shop(
-        signs=("visibility_in_catalog", "id type sku name published", "id type sku name parent"),
+        signs=(
+            "visibility_in_catalog",
+            "id type sku name regular_price published",
+            "id type sku name regular_price parent",
+        ),
         fields={"group_id": "parent"},
         attributes={"regular_price": "price", "brands": "brand", "images": "image"},
         withdrawn={"published": "0 -1 2 false", "visibility_in_catalog": "hidden"},
@@ -107,7 +114,6 @@ SHOPS = {
     ),
     "Magento": Shop(
         signs=("sku product_online", "sku attribute_set_code"),
-        fields={"item_id": "sku", "available": "is_in_stock qty"},
         attributes={"special_price": "sale_price", "base_image": "image", "manufacturer": "brand"},
         withdrawn={"product_online": "0 2"},
         only_as_variant={"visibility": "not_visible_individually"},

@@ -1,16 +1,19 @@
-"""Convert a record's values to an item's availability, title, categories and tags."""
+"""Convert a record's values to an item's availability, group, title, categories and tags."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from streams.catalog.shops import AVAILABLE, UNAVAILABLE
-from streams.catalog_records import MAX_LABEL, MAX_LABELS, MAX_TITLE
+from streams.catalog_records import MAX_LABEL, MAX_LABELS, MAX_TITLE, checked_id
 from streams.clicks.columns import id_text
 from streams.clicks.mapping import plain_name
+from streams.clicks.placeholders import USUAL_TEXTS
 
 _WORDS = dict.fromkeys(AVAILABLE.split(), True) | dict.fromkeys(UNAVAILABLE.split(), False)
 _SCHEMA_ORG = re.compile(r"^(https?://(www\.)?schema\.org/|schema:)", re.IGNORECASE)
 _COUNT = re.compile(r"-?\d+([.,]\d+)?")
+_NO_GROUP = frozenset(map(str.casefold, (*USUAL_TEXTS, "nil", "na", "<na>", "#n/a", "false", "-", "0", "-1")))
 
 
 def is_blank(value: Any) -> bool:
@@ -24,6 +27,19 @@ def availability(value: Any) -> bool | None:
     if _COUNT.fullmatch(text := "" if isinstance(value, dict | list) else str(value).strip()):
         return float(text.replace(",", ".")) > 0
     return _WORDS.get(plain_name(_SCHEMA_ORG.sub("", text)))
+
+
+def is_negative(value: Any) -> bool:
+    """Return whether a count is below 0, which often means that the stock is not tracked."""
+    return availability(value) is False and str(value).lstrip().startswith("-")
+
+
+def group_id(value: Any) -> str:
+    """Return the id of a variant's product, or "" for a placeholder and for a value that is no id."""
+    with suppress(ValueError):
+        if (text := checked_id(value)).strip().casefold() not in _NO_GROUP:
+            return text
+    return ""
 
 
 def title(value: Any) -> str:

@@ -74,7 +74,7 @@ def _open(record: Object | None) -> tuple[Object, str]:
         return {}, _DELETE
     if not isinstance(change, dict):
         return record or {}, _INSERTS[0]
-    if (operation := change.get("op")) in _OPERATIONS:
+    if (operation := change.get("op")) in _OPERATIONS and ("before" in change or "source" in change):
         row = change.get("before" if operation == _DELETE else "after")
         if isinstance(row, dict):
             return row, operation

@@ -8,7 +8,7 @@ from uuid import UUID
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_USUAL_TEXTS = (
+USUAL_TEXTS = (
     *("undefined", "Undefined", "UNDEFINED", "null", "Null", "NULL", "(null)", "<null>", "<nil>"),
     *("None", "NaN", "N/A", "n/a", "\\N", "(not set)", "(none)", "[object Object]"),
     *("00000000-0000-0000-0000-000000000000", "0" * 32),
@@ -19,7 +19,7 @@ _NO_TEXT = pa.scalar("")
 
 class Placeholders:
     def __init__(self, more: Iterable[str] = ()) -> None:
-        texts = [*_USUAL_TEXTS, *more]
+        texts = [*USUAL_TEXTS, *more]
         self._texts = pa.array(texts)
         numbers = [
             int(text) for text in texts if text.removeprefix("-").isdecimal() and text == str(int(text))

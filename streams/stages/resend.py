@@ -8,7 +8,7 @@ the topic, with a higher `attempt`.
 
 import time
 import zlib
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 
 import numpy as np
 from aiokafka import TopicPartition
@@ -94,7 +94,13 @@ class DeadLetterQueue:
             np.array([not wanted[number] or str(index) in wanted[number] for number, index in places])
         )
 
-    async def resend(self, producer: Producer, events: Topic, erasures: Erasures) -> tuple[int, int]:
+    async def resend(
+        self,
+        producer: Producer,
+        events: Topic,
+        erasures: Erasures,
+        to_products: Callable[[EventBatch], EventBatch],
+    ) -> tuple[int, int]:
         """Re-send what now decodes. Return the number of events sent, and of dead letters that remain."""
         resent = remaining = 0
         async for partition, dead_letters in self.waiting():
@@ -106,7 +112,7 @@ class DeadLetterQueue:
                 for dead_letter in retries
             ]
             times_ms = [dead_letter.timestamp for dead_letter in retries]
-            batch = erasures.ignore_early(self.decode(retries), times_ms, origins.__getitem__)
+            batch = erasures.ignore_early(to_products(self.decode(retries)), times_ms, origins.__getitem__)
             readable = batch.filter(batch["kind"].to_numpy() != Kind.REJECTED)
             offsets, source = (
                 np.array(list(dead_letters), np.int64),

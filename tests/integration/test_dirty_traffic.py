@@ -121,7 +121,13 @@ def test_dead_letters_are_grouped_and_resent_once_as_the_mapping_is_fixed(site):
     resend = ("dead-letters", "--resend", "--field")
     assert "re-sent 2 events; 2 dead letters remain" in site.run(*resend, "item_id=ref").stdout
     assert "re-sent 0 events; 2 dead letters remain" in site.run(*resend, "item_id=ref").stdout
+    (items := site.folder / "items.csv").write_text("item_id,group_id\nd,hat\n")
+    site.run("catalog", str(items))
     assert "re-sent 1 events; 1 dead letters remain" in site.run(*resend, "user_id=who").stdout
     site.wait_for(lambda: site.counts()["accepted"] == 4)
-    assert [site.visitor(user)["recent_items"] for user in ("ann", "bob", "cy")] == [["b", "a"], ["c"], ["d"]]
+    assert [site.visitor(user)["recent_items"] for user in ("ann", "bob", "cy")] == [
+        ["b", "a"],
+        ["c"],
+        ["hat"],
+    ]
     assert site.visitor("ann")["window"] == {"view": 2}

@@ -7,7 +7,7 @@ from pathlib import Path
 import uvloop
 
 from inference.catalog.index import Catalog
-from inference.catalog.products import catalog_of
+from inference.catalog.products import Products, catalog_of
 from nextclick.runtime.catalog_feed import CatalogFeed, catalog_reader
 from nextclick.runtime.sending import send_changes
 from nextclick.runtime.topics import topic_configs
@@ -28,10 +28,13 @@ def catalog_from(path: Path | None, settings: Settings) -> Catalog:
     return catalog_of(read_catalog(path, catalog_reader(settings)), settings.only_listed)
 
 
-async def _records(settings: Settings, cluster: Cluster, producer: Producer) -> list[CatalogItem]:
-    feed = CatalogFeed(settings, cluster, producer, Catalog(), OneThread("catalog"))
-    async with Follower(settings, cluster, {settings.catalog_topic: feed.apply}).caught_up():
-        return list(feed.products.records())
+async def read_topic(settings: Settings, cluster: Cluster, producer: Producer, catalog: Catalog) -> Products:
+    """Read the catalogue topic, if there is one, into `catalog`."""
+    feed = CatalogFeed(settings, cluster, producer, catalog, OneThread("catalog"))
+    if await cluster.describe([settings.catalog_topic]):
+        async with Follower(settings, cluster, {settings.catalog_topic: feed.apply}).caught_up():
+            pass
+    return feed.products
 
 
 def _retired(
@@ -65,7 +68,9 @@ def run_catalog(
     async def send() -> int:
         async with Cluster.connect(settings) as cluster, aclosing(Producer(settings)) as producer:
             await cluster.ensure(topic_configs(settings, settings.catalog_topic))
-            records = await _records(settings, cluster, producer) if retire_missing else []
+            records: list[CatalogItem] = []
+            if retire_missing:
+                records += (await read_topic(settings, cluster, producer, Catalog())).records()
             gone = _retired(records, items, force)
             await send_changes(settings, producer, items | gone)
             return len(gone)

@@ -6,6 +6,8 @@ from contextlib import aclosing
 import numpy as np
 import uvloop
 
+from inference.catalog.index import Catalog
+from nextclick.cli.commands.catalog import read_topic
 from nextclick.erasure.recording import read_ledger
 from nextclick.settings import Settings
 from streams.clicks.decoder import ClickDecoder
@@ -59,9 +61,9 @@ async def _run(settings: Settings, resend: bool) -> None:
         if not (events := (await cluster.describe([settings.events])).get(settings.events)):
             raise NextclickError(f"Kafka has no topic {settings.events}; use the workers' name and prefix")
         async with aclosing(Producer(settings)) as producer:
-            resent, remaining = await queue.resend(
-                producer, events, await read_ledger(settings, cluster, Erasures())
-            )
+            await read_topic(settings, cluster, producer, catalog := Catalog())
+            erasures = await read_ledger(settings, cluster, Erasures())
+            resent, remaining = await queue.resend(producer, events, erasures, catalog.variants.to_products)
         print(f"re-sent {resent:,} events; {remaining:,} dead letters remain")
 
 

@@ -27,13 +27,10 @@ def run_train(
     if every:
         if logs:
             raise NextclickError("--every trains on the archive; name no LOG with it")
-        if catalog:
-            raise NextclickError(
-                "--every trains on the archive, which holds products' ids; leave out --catalog"
-            )
+        catalog_from(catalog, settings)  # so that a bad file stops the start; each run reads it anew
         with suppress(StorageError):  # the scheduler retries an unreachable store
             check_stores(settings, from_archive=True)
-        run_service(settings, Scheduler(settings, every, force, skip_kafka))
+        run_service(settings, Scheduler(settings, every, force, skip_kafka, catalog))
         return
     variants = catalog_from(catalog, settings).variants
     events, erased = training_events(settings, logs, skip_kafka)

@@ -71,7 +71,7 @@ def test_withdrawing_a_product_lasts_until_a_variant_is_written_again(withdrawal
 
 
 def test_a_product_follows_its_variants_and_keeps_its_own_title():
-    assert followed(in_order(variant("S"), CatalogItem("hat", False, "Hat")))[0].browse(9)[0].title == "Hat"
+    assert followed(in_order(variant("S"), CatalogItem("hat", True, "Hat")))[0].browse(9)[0].title == "Hat"
     assert on_sale(followed(in_order(CatalogItem("hat"), variant("S", False)))[0]) == set()
     assert on_sale(followed(in_order(variant("hat"), variant("S", False)))[0]) == {"hat"}
 
@@ -89,3 +89,15 @@ def test_events_count_for_the_product():
         assert (mapped := variants.to_products(events)).schema == events.schema
         assert mapped["item_id"].to_pylist() == ["hat", "hat", "", "rug"]
     assert Catalog().variants.to_products(batch) is batch
+
+
+def test_a_sold_out_record_outlasts_later_variants():
+    history = [CatalogItem("hat", False, "Hat"), variant("S")]
+    assert on_sale(followed(in_order(*history))[0]) == set()
+    assert on_sale(followed(in_order(*history, Patch("hat", "available", True)))[0]) == {"hat"}
+
+
+def test_the_largest_group_is_logged(caplog):
+    with caplog.at_level("INFO", "nextclick"):
+        catalog_of([CatalogItem("1", group_id="rug"), variant("S"), variant("L")])
+    assert "3 variants; the largest group is 'hat', with 2" in caplog.text

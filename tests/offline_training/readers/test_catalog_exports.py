@@ -5,6 +5,7 @@ import pytest
 from inference.catalog.products import catalog_of
 from offline_training.readers.catalog_files import read_catalog
 from streams.catalog.reader import CatalogReader
+from streams.catalog_records import CatalogItem
 from streams.errors import NextclickError
 
 SHOPIFY = """\
@@ -111,7 +112,7 @@ def test_float_ids_and_a_wrapped_list(load):
 def test_a_sku_that_is_another_products_id_is_not_taken_for_it(load):
     catalog = load("product_id,sku,stock\n1,2,1\n1,3,0\n2,4,0\n")
     assert on_sale(catalog) == {"1"}
-    assert list(map(catalog.variants.product_of, "234")) == ["2", "1", "2"]
+    assert list(map(catalog.variants.product_of, "234")) == ["2", "1", "4"]
 
 
 def test_rows_of_one_id_are_variants_if_their_sizes_differ(load):
@@ -127,3 +128,24 @@ def test_a_column_is_typed_only_if_all_its_values_are(load):
 def test_an_unread_column_that_looks_like_an_availability_is_named(load, caplog):
     load("id,sold_out\na,true\n")
     assert "'sold_out' is not read" in caplog.text
+
+
+def test_the_later_row_counts_beside_variants(load):
+    catalog = load("id,size,stock\na,M,5\na,m,0\nb,S,1\nb,L,0\nc,S,1\nc,L,0\nc,S,0\n")
+    assert (on_sale(catalog), set(catalog.variants.products.values())) == ({"b"}, {"b", "c"})
+
+
+def test_a_sold_out_item_is_not_shown_for_a_group_with_its_id(load):
+    for title in ("Tent", ""):
+        assert on_sale(load(f"item_id,title,available,group_id\n7,{title},false,\n9,Stove,true,7\n")) == set()
+
+
+def test_a_shops_parent_with_no_stock_follows_its_variants(load):
+    assert "lamp" in on_sale(load(MAGENTO.replace(',,0,1,"sku', ',,0,,"sku')))
+    assert "lamp" in on_sale(load(WOOCOMMERCE.replace("Lamp,1,visible,1", "Lamp,1,visible,0")))
+
+
+def test_a_restocked_variant_brings_its_product_back(tmp_path):
+    (tmp_path / "items").write_text(SHOPIFY)
+    restocked = [CatalogItem("RUG-1", group_id="rug"), CatalogItem("vase#1", group_id="vase")]
+    assert on_sale(catalog_of(read_catalog(tmp_path / "items") + restocked)) & {"rug", "vase"} == {"rug"}

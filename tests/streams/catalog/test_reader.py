@@ -177,3 +177,37 @@ def test_a_patch_holds_only_what_is_named():
 def test_what_would_be_lost_is_named(more, cause):
     with pytest.raises(ValueError, match=cause):
         unread_keys({"item_id": "7"} | more)
+
+
+@pytest.mark.parametrize("group", ["NULL", "null", "\\N", "nan", "-1", -1, -1.0, 0, [1, 2], True, "x" * 9999])
+def test_a_placeholder_or_a_value_that_is_no_id_names_no_group(group):
+    item = item_of({"item_id": "a", "available": False, "group_id": group})
+    assert (item.group_id, item.available) == ("", False)
+
+
+def test_a_nested_group_is_read_only_if_it_is_named():
+    record = {"item_id": "a", "group": {"id": 7}}
+    assert item_of(record).group_id == item_of({"item_id": "a", "group.id": 7}).group_id == ""
+    assert CatalogReader({"group_id": "group.id"}).record(record).item().group_id == "7"
+    assert item_of({"sku": "a", "isVariantOf": {"productGroupID": "p"}}).group_id == "p"
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"item_id": "123", "handle": "lamp", "variant_sku": "L", "inventory_tracker": ""},
+        {"item_id": "123", "sku": "L", "product_online": 1},
+        {"product_id": "123", "sku": "L", "product_online": 1, "qty": 5},
+        {"sku": "123", "url_handle": "lamp", "title": "Lamp", "inventory_quantity": 5},
+        {"id": "1", "type": "book", "sku": "123", "name": "A", "parent": "Fiction", "published": 1999},
+    ],
+)
+def test_a_likeness_to_a_shops_export_changes_neither_id_nor_availability(record):
+    item = item_of(record | {"available": False})
+    assert (item.item_id, item.available, item.group_id) == ("123", False, "")
+
+
+def test_a_negative_inventory_states_nothing():
+    stocks = [{"inventory": -1}, {"qty": "-1"}, {"inventory": 0}, {"stock": -1}]
+    assert [item_of({"id": 7} | stock).available for stock in stocks] == [True, True, False, False]
+    assert unread_keys({"id": 7, "inventory": -1}) == []

@@ -26,12 +26,14 @@ PRICE = {"field": "price", "name": "org.apache.kafka.connect.data.Decimal", "par
         ({"schema": {}, "payload": {"before": OLD, "op": "d"}}, OLD, True),
         (NEW | {"__deleted": "true", "__ts_ms": 1}, NEW, True),
         (NEW | {"__deleted": "false"}, NEW, False),
+        (NEW | {"op": "c", "after": OLD}, NEW | {"op": "c", "after": OLD}, False),
+        ({"op": "c", "after": NEW, "source": {}}, NEW, False),
         (NEW | {"op": "d"}, NEW | {"op": "d"}, False),
         (NEW | {"schema": "v2"}, NEW | {"schema": "v2"}, False),
         (
             {
                 "schema": {"fields": [{"field": "after", "name": "Value", "fields": [PRICE]}]},
-                "payload": {"op": "c", "after": {"price": "B88="}},
+                "payload": {"op": "c", "before": None, "after": {"price": "B88="}},
             },
             {"price": Decimal("19.99")},
             False,
